@@ -1,0 +1,1 @@
+"""Transom: Kafka in, closed windows out, exactly once."""

@@ -1,0 +1,25 @@
+"""Records as a log holds them: bytes, not yet decoded or already encoded."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+Headers = Sequence[tuple[str, bytes | None]]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One poll's records, from any number of partitions; each partition's are in offset order."""
+
+    frame: pl.DataFrame  # one row per record: ROW, SOURCE, OFFSET, STAMP, KEY
+    values: Sequence[bytes | None]
+    headers: Callable[[int], Headers]  # by ROW; slow, so only for the records that need them
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Records to write to one topic, in order."""
+
+    keys: Sequence[bytes | None]
+    values: Sequence[bytes | None]

@@ -1,0 +1,1 @@
+"""The worker: tasks, watermarks, the commit, restore and the exchange."""

@@ -1,0 +1,1 @@
+"""What tasks keep: blocks on a shelf, held in RocksDB and mirrored to a changelog."""

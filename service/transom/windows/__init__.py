@@ -1,0 +1,1 @@
+"""Window kinds. Nothing here does I/O or reads a clock."""
