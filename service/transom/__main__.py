@@ -1,0 +1,3 @@
+from transom.cli.main import main
+
+main()

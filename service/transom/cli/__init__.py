@@ -1,0 +1,1 @@
+"""The `transom` command: one file per subcommand."""

@@ -1,0 +1,34 @@
+"""The table of commands. Each imports the engine only once it runs, so that `--help` is quick."""
+
+import os
+import sys
+
+import typer
+
+from transom.cli.schema import schema
+from transom.problems import UserError
+
+app = typer.Typer(
+    help="Kafka in, closed windows out, exactly once.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they can show local variables, and so secrets
+)
+
+
+@app.callback()
+def _commands() -> None:
+    pass
+
+
+app.command()(schema)
+
+
+def main() -> None:
+    # Transom scales by workers. Polars' own threads cost more CPU than they save on batches this small.
+    os.environ.setdefault("POLARS_MAX_THREADS", "1")
+    try:
+        app(prog_name="transom")
+    except UserError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_code)

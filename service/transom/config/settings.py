@@ -1,0 +1,206 @@
+"""Every setting, as frozen models. Build one with `model_validate` from what the YAML would hold.
+
+A model checks each value alone. What settings may be combined is in `rules`.
+"""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, SecretStr, field_validator
+
+from transom.config.input import FieldSettings, InputSettings, TimeSettings
+from transom.config.units import Span
+from transom.config.values import (
+    AnyText,
+    Bytes,
+    Count,
+    Duration,
+    Length,
+    Limit,
+    Port,
+    Section,
+    Text,
+    Timer,
+    Topic,
+    as_text,
+)
+from transom.config.windows import (
+    LEVEL_MS,
+    CountSettings,
+    CumulativeSettings,
+    Level,
+    OverSettings,
+    SessionSettings,
+    SlidingSettings,
+    TimeWindowSettings,
+    TumblingSettings,
+    WheelSettings,
+    WindowSettings,
+)
+
+__all__ = [
+    "LEVEL_MS",
+    "Config",
+    "CountSettings",
+    "CumulativeSettings",
+    "DeadLetterSettings",
+    "FieldSettings",
+    "HttpSettings",
+    "InputSettings",
+    "KafkaSettings",
+    "LateSettings",
+    "Level",
+    "OutputSettings",
+    "OverSettings",
+    "PipelineSettings",
+    "RegistrySettings",
+    "SessionSettings",
+    "SlidingSettings",
+    "Span",
+    "StateSettings",
+    "TimeSettings",
+    "TimeWindowSettings",
+    "TopSettings",
+    "TumblingSettings",
+    "UpdatesSettings",
+    "WatermarkSettings",
+    "WheelSettings",
+    "WindowSettings",
+]
+
+
+class KafkaSettings(Section):
+    """The cluster, and how Transom names and creates its topics there."""
+
+    bootstrap_servers: Text = "localhost:9092"
+    client: dict[str, AnyText] = Field(default={}, repr=False)  # holds secrets
+    prefix: Topic = "transom"
+    create_topics: bool = True
+    replication_factor: Count | None = None
+
+
+class RegistrySettings(Section):
+    """A schema registry, for Avro."""
+
+    url: Text = Field(repr=False)  # may hold a password
+    client: dict[str, str | bool | int | float] = Field(default={}, repr=False)
+
+
+class StateSettings(Section):
+    """The local store, which is a cache of the changelog."""
+
+    dir: Path = Path("state")
+    memory_bytes: Bytes = 256 * 2**20
+
+
+class HttpSettings(Section):
+    """Metrics, status and wheel queries."""
+
+    host: Text = "127.0.0.1"
+    port: Port = 9464
+    token: SecretStr | None = None
+    advertise: Text | None = None
+
+    @field_validator("token", "advertise", mode="before")
+    @classmethod
+    def _empty_is_unset(cls, value: object) -> object:
+        if value is None or isinstance(value, SecretStr):
+            return value
+        # A token read from a file often ends in a line break, which no header can carry.
+        return as_text(value).strip() or None
+
+
+class WatermarkSettings(Section):
+    """How long to wait for records that come out of order."""
+
+    delay_ms: Duration = 0  # `rules` requires it, but for count windows and ingest time
+    scope: Literal["pipeline", "partition", "key"] = "pipeline"
+    idle_timeout_ms: Timer = 30_000
+    max_key_lag_ms: Limit = 86_400_000
+
+
+class LateSettings(Section):
+    """What is late, and what becomes of it."""
+
+    policy: Literal["dead_letter", "drop", "fire_per_message", "place_in_oldest_window"] = "dead_letter"
+    when: Literal["window_closed", "behind_watermark"] | None = None  # see `PipelineSettings.late_when`
+
+
+class TopSettings(Section):
+    """Keep each window's first `n` groups."""
+
+    n: Count
+    by: Text
+    order: Literal["desc", "asc"] = "desc"
+
+
+class UpdatesSettings(Section):
+    """A second topic for the running values of open windows."""
+
+    topic: Topic
+    every_ms: Length = 1000
+
+
+class OutputSettings(Section):
+    """Where results go, and in what form."""
+
+    topic: Topic
+    format: Literal["json", "avro"] = "json"
+    time_format: Literal["iso", "epoch_ms"] = "iso"
+    columns: tuple[Text, ...] | None = Field(None, min_length=1)
+    updates: UpdatesSettings | None = None
+
+
+class DeadLetterSettings(Section):
+    """Where rejected and late records go."""
+
+    topic: Topic | None = None  # `Plan.topics` has the default
+    stop_on_error: bool = False
+
+
+class PipelineSettings(Section):
+    """One way from input topics through windows to an output."""
+
+    input: InputSettings
+    derive: dict[str, Text] = {}
+    where: Text | None = None
+    group_by: tuple[Text, ...] = ("key",)
+    window: WindowSettings
+    watermark: WatermarkSettings = WatermarkSettings()
+    late: LateSettings = LateSettings()
+    aggregates: dict[str, Text] = Field(min_length=1)
+    having: Text | None = None
+    top: TopSettings | None = None
+    output: OutputSettings | None = None  # `rules` requires it, but for a wheel that emits nothing
+    dead_letters: DeadLetterSettings = DeadLetterSettings()
+
+    @property
+    def late_when(self) -> Literal["window_closed", "behind_watermark"]:
+        by_window = isinstance(self.window, TimeWindowSettings)
+        return self.late.when or ("window_closed" if by_window else "behind_watermark")
+
+    @property
+    def regrouped_because(self) -> str | None:
+        """Why a group's records must cross the exchange; None when they are in one partition already."""
+        if "key" not in self.group_by:
+            return "`group_by` lacks `key`"
+        if len(self.input.topics) > 1:
+            return "it reads several topics"
+        if not self.input.partitioned_by_key:
+            return "`input.partitioned_by_key` is false"
+        return None if self.top is None else "`top` compares all groups"
+
+    @property
+    def regrouped(self) -> bool:
+        return self.regrouped_because is not None
+
+
+class Config(Section):
+    """A Transom config."""
+
+    kafka: KafkaSettings = KafkaSettings()
+    schema_registry: RegistrySettings | None = None
+    state: StateSettings = StateSettings()
+    http: HttpSettings = HttpSettings()
+    functions: dict[str, Text] = {}
+    pipelines: dict[str, PipelineSettings] = Field(min_length=1)

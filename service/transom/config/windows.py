@@ -1,0 +1,93 @@
+"""The settings of each window type."""
+
+from typing import Annotated, Final, Literal
+
+from pydantic import Field, field_validator
+
+from transom.config.units import DAY_MS, WEEK_MS
+from transom.config.values import Count, Length, Limit, Section, Shift, Size, Timer, Timezone
+
+Level = Literal["1s", "1m", "1h", "1d", "1w", "52w"]
+LEVEL_MS: Final[dict[Level, int]] = {
+    "1s": 1000,
+    "1m": 60_000,
+    "1h": 3_600_000,
+    "1d": DAY_MS,
+    "1w": WEEK_MS,
+    "52w": 52 * WEEK_MS,
+}
+
+
+class TumblingSettings(Section):
+    """Windows of one size, back to back."""
+
+    type: Literal["tumbling"]
+    size: Size
+    offset_ms: Shift = 0
+    timezone: Timezone = "UTC"
+    fill_empty_ms: Limit = None
+
+
+class SlidingSettings(Section):
+    """Windows of one size that start at every multiple of `slide`."""
+
+    type: Literal["sliding", "hopping"]  # always "sliding" once read
+    size_ms: Length
+    slide_ms: Length
+    offset_ms: Shift = 0
+    fill_empty_ms: Limit = None
+
+    @field_validator("type")
+    @classmethod
+    def _one_name(cls, _: str) -> str:
+        return "sliding"
+
+
+class CumulativeSettings(Section):
+    """Windows that grow by `step` from the start of each tumbling `size`."""
+
+    type: Literal["cumulative"]
+    size: Size
+    step_ms: Length
+    offset_ms: Shift = 0
+    timezone: Timezone = "UTC"
+
+
+class SessionSettings(Section):
+    """A group's records for as long as they come at most `gap` apart."""
+
+    type: Literal["session"]
+    gap_ms: Length
+    max_size_ms: Timer = None
+    flush_when_idle_ms: Timer = None
+
+
+class CountSettings(Section):
+    """Every `size` records of a group."""
+
+    type: Literal["count"]
+    size: Count
+    slide: Count = Field(default_factory=lambda given: given.get("size", 1))
+    expire_after_ms: Limit = None
+
+
+class OverSettings(Section):
+    """One row per record, with aggregates over its neighbours."""
+
+    type: Literal["over"]
+    expire_after_ms: Limit = None
+
+
+class WheelSettings(Section):
+    """Roll-ups from seconds to years, to query over HTTP."""
+
+    type: Literal["wheel"]
+    emit_levels: tuple[Level, ...] = ()
+    retain_ms: dict[Level, Length] = {}
+
+
+TimeWindowSettings = TumblingSettings | SlidingSettings | CumulativeSettings
+WindowSettings = Annotated[
+    TimeWindowSettings | SessionSettings | CountSettings | OverSettings | WheelSettings,
+    Field(discriminator="type"),
+]
