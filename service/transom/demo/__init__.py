@@ -1,0 +1,1 @@
+"""A broker and a generator for trying Transom on one machine."""

@@ -1,0 +1,39 @@
+"""Fixtures for every test folder."""
+
+import os
+from xmlrpc.client import ServerProxy
+
+import pytest
+
+from tests.shared_kafka import Kafka, SharedKafka
+
+SHARED_KAFKA = pytest.StashKey[SharedKafka]()
+
+
+def pytest_configure(config):
+    config.stash[SHARED_KAFKA] = SharedKafka()
+    config.add_cleanup(config.stash[SHARED_KAFKA].close)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node):
+    node.workerinput["kafka_url"] = node.config.stash[SHARED_KAFKA].serve()
+
+
+def pytest_itemcollected(item):
+    """`-m "not kafka"` leaves out whatever uses the fixture."""
+    if "kafka" in getattr(item, "fixturenames", ()):
+        item.add_marker(pytest.mark.kafka)
+
+
+@pytest.fixture(scope="session")
+def kafka(pytestconfig):
+    """Real Kafka: the one at TRANSOM_TEST_BOOTSTRAP, else in Docker, else from Maven."""
+    if worker := getattr(pytestconfig, "workerinput", None):
+        bootstrap, problem = ServerProxy(worker["kafka_url"]).find()
+    else:
+        bootstrap, problem = pytestconfig.stash[SHARED_KAFKA].find()
+    if problem:
+        give_up = pytest.fail if os.environ.get("CI", "").lower() in ("true", "1") else pytest.skip
+        give_up(f"No Kafka broker. {problem}")
+    return Kafka(bootstrap)
