@@ -6,6 +6,7 @@ import sys
 import typer
 
 from transom.cli.schema import schema
+from transom.cli.status import status
 from transom.problems import UserError
 
 app = typer.Typer(
@@ -22,6 +23,7 @@ def _commands() -> None:
 
 
 app.command()(schema)
+app.command()(status)
 
 
 def main() -> None:

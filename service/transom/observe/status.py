@@ -1,0 +1,91 @@
+"""Health, readiness and the `/status` document. Its field names are public: add, never rename."""
+
+import time
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+from transom.runtime.report import OUTCOMES, Histogram, PartitionReport, PipelineReport
+
+VERSION = version("transom")
+STUCK_AFTER_S = 120
+_ENDED = ("halted", "stopped")
+
+
+def health_faults(reports: Sequence[PipelineReport]) -> list[str]:
+    """The loops that have stopped turning. A halted pipeline is no fault: a restart would not mend it."""
+    now = time.monotonic()
+    return [
+        f"{report.name}: the loop has not turned for {now - report.turned_at:.0f} s"
+        for report in reports
+        if report.state not in _ENDED and now - report.turned_at > STUCK_AFTER_S
+    ]
+
+
+def readiness_faults(reports: Sequence[PipelineReport]) -> list[str]:
+    """The pipelines that are not ready. Probes carry no token, so this leaves the reasons to `/status`."""
+    if not reports:
+        return ["no pipeline has started"]
+    return [f"{report.name}: {report.state}" for report in reports if not _is_ready(report)]
+
+
+def status_document(reports: Sequence[PipelineReport]) -> dict[str, Any]:
+    return {
+        "version": VERSION,
+        "now_ms": time.time_ns() // 1_000_000,
+        "pipelines": [_pipeline(report) for report in reports],
+    }
+
+
+def _is_ready(report: PipelineReport) -> bool:
+    return report.joined and report.state not in _ENDED
+
+
+def _pipeline(report: PipelineReport) -> dict[str, Any]:
+    totals = report.totals
+    records = {outcome: totals.records.get(outcome, 0) for outcome in OUTCOMES}
+    return {
+        "name": report.name,
+        "state": report.state,
+        "why": report.why,
+        "ready": _is_ready(report),
+        "generation": report.generation,
+        "watermark_ms": report.watermark_ms,
+        "state_bytes": report.state_bytes,
+        "records": {"consumed": sum(records.values()), **records},
+        "results": totals.results,
+        "dead_letters": dict(totals.dead_letters),
+        "rebalances": totals.rebalances,
+        "commit_failures": totals.commit_failures,
+        "last_commit_ms": totals.last_commit_ms,
+        "lateness": _buckets(totals.lateness),
+        "recent_dead_letters": [
+            {"at_ms": letter.at_ms, "reason": letter.reason, "detail": letter.detail, "key": letter.key}
+            for letter in totals.recent_dead_letters
+        ],
+        "partitions": [_partition(partition) for partition in report.partitions],
+    }
+
+
+def _buckets(histogram: Histogram) -> list[dict[str, int | None]]:
+    bounds_ms = [round(bound * 1000) for bound in histogram.bounds]
+    return [
+        {"up_to_ms": bound_ms, "records": count}
+        for bound_ms, count in zip([*bounds_ms, None], histogram.counts, strict=True)
+    ]
+
+
+def _partition(partition: PartitionReport) -> dict[str, Any]:
+    return {
+        "topic": partition.topic,
+        "partition": partition.partition,
+        "role": "input" if partition.is_input else "exchange",
+        "local": partition.is_local,
+        "owner": partition.owner,
+        "owner_url": partition.owner_url,
+        "state": partition.state,
+        "watermark_ms": partition.watermark_ms,
+        "holds_minimum": partition.holds_minimum,
+        "lag": partition.lag,
+        "restore_remaining": partition.restore_remaining,
+    }
