@@ -1,0 +1,49 @@
+# Every target sets up .venv by itself. ARGS goes to the command: make test ARGS="-k session"
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/installed
+UV ?= $(BIN)/uv
+COMPILE = $(UV) pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
+
+.DEFAULT_GOAL := help
+.PHONY: help install demo test lint format bench requirements
+
+help: ## list the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-14s%s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+install: $(READY) ## set up .venv with the pinned packages
+
+demo: $(READY) ## show closed windows coming out of a local Kafka
+	$(BIN)/transom demo $(ARGS)
+
+test: $(READY) ## run the tests, on all cores
+	$(BIN)/pytest --numprocesses auto --dist loadfile $(ARGS)
+
+lint: $(READY) ## check style, types and layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(READY) ## apply the style
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+bench: $(READY) ## measure Transom beside its peers; ARGS=--help lists the choices
+	$(BIN)/python -m benchmarks $(ARGS)
+
+requirements: | $(BIN)/python ## pin what pyproject.toml asks for; ARGS=--upgrade takes newer releases
+	command -v $(UV) >/dev/null || $(BIN)/python -m pip install --quiet uv
+	$(COMPILE) $(ARGS) --extra dev --output-file service/requirements-dev.txt
+	$(COMPILE) --constraints service/requirements-dev.txt --output-file service/requirements.txt
+
+$(READY): pyproject.toml service/requirements-dev.txt | $(BIN)/python
+	@echo "Installing the pinned packages into .venv" >&2
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --requirement service/requirements-dev.txt
+	@$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --editable .
+	@touch $@
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Transom needs Python 3.11 or later. Name one: make PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
