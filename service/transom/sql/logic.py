@@ -1,0 +1,159 @@
+"""Comparisons, three-valued logic and choices.
+
+Polars works out every branch for every row. A guard holds because a branch's error counts only in the rows
+that SQL would have taken that far.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Final
+
+import polars as pl
+from sqlglot import exp
+
+from transom.sql import numbers
+from transom.sql.casts import comparable, unified
+from transom.sql.syntax import SqlError, brief
+from transom.sql.terms import (
+    BOOL,
+    INT,
+    MAX_HEIGHT,
+    NULL,
+    STRING,
+    Scope,
+    Term,
+    derived,
+    first_error,
+    mismatch,
+    typed,
+)
+
+COMPARISONS: Final[dict[type[exp.Expr], Callable[[pl.Expr, pl.Expr], pl.Expr]]] = {
+    exp.EQ: pl.Expr.eq,
+    exp.NEQ: pl.Expr.ne,
+    exp.LT: pl.Expr.lt,
+    exp.LTE: pl.Expr.le,
+    exp.GT: pl.Expr.gt,
+    exp.GTE: pl.Expr.ge,
+}
+
+
+def compare(node: exp.Expr, how: type[exp.Expr], left: Term, right: Term) -> Term:
+    left, right = comparable(node, [ordered(left), ordered(right)])
+    if left.dtype == NULL:
+        return derived(node, pl.lit(None, BOOL), BOOL, left, right)
+    values = [
+        # Two decimals compare exactly whatever their scales; an int beside one need not fit its type.
+        numbers.from_units(numbers.units(term), pl.Decimal(19, 0))
+        if term.dtype == INT and left.dtype != right.dtype
+        else term.value
+        for term in (left, right)
+    ]
+    return derived(node, COMPARISONS[how](*values), BOOL, left, right)
+
+
+def ordered(term: Term) -> Term:
+    if term.dtype.is_nested():
+        raise mismatch(term, "a single value", "Lists and objects cannot be compared.")
+    return term
+
+
+def connect(scope: Scope, node: exp.Expr, left: Term, right: Term) -> Term:
+    """AND and OR. The right side counts unless the left has settled the answer."""
+    left, right, settles = typed(left, BOOL), typed(right, BOOL), isinstance(node, exp.Or)
+    if right.error is not None:
+        left = scope.shared(left)
+        right = replace(right, error=pl.when(left.value.ne_missing(settles)).then(right.error))
+    return derived(node, left.value | right.value if settles else left.value & right.value, BOOL, left, right)
+
+
+def negate(node: exp.Expr, term: Term) -> Term:
+    return derived(node, ~typed(term, BOOL).value, BOOL, term)
+
+
+def between(scope: Scope, node: exp.Expr, term: Term, low: Term, high: Term) -> Term:
+    term = scope.shared(term)
+    return connect(scope, node, compare(node, exp.GTE, term, low), compare(node, exp.LTE, term, high))
+
+
+def among(scope: Scope, node: exp.Expr, term: Term, options: Sequence[Term]) -> Term:
+    """IN: true on a match; otherwise null if anything is null."""
+    if not options:
+        raise SqlError(f"{brief(node)} has no list of values", "Write it as x IN ('a', 'b').")
+    if all(option.constant is not None and option.dtype == term.dtype for option in options):
+        listed = pl.Series([option.constant for option in options], dtype=term.dtype)
+        return derived(node, term.value.is_in(listed.implode()), BOOL, term)
+    term = scope.shared(term)
+    matches = [compare(node, exp.EQ, term, option).value for option in options]
+    while len(matches) > 1:  # in pairs, so that a long list makes a shallow tree
+        matches = [matches[at].or_(*matches[at + 1 : at + 2]) for at in range(0, len(matches), 2)]
+    return derived(node, matches[0], BOOL, term, *options)
+
+
+def is_(node: exp.Expr, term: Term, what: Term) -> Term:
+    if isinstance(what.node, exp.Null):
+        return derived(node, term.value.is_null(), BOOL, term)
+    if isinstance(what.node, exp.Boolean):
+        return derived(node, typed(term, BOOL).value.eq_missing(what.value), BOOL, term)
+    raise SqlError(f"{brief(node)} is not supported", "IS takes NULL, TRUE or FALSE; compare values with =.")
+
+
+def like(node: exp.Expr, term: Term, pattern: Term, escape: str | None) -> Term:
+    pieces = []
+    escaped = f"{re.escape(escape)}.?|" if escape else ""
+    for piece in re.findall(f"{escaped}.", text_constant(pattern, "a pattern"), re.DOTALL):
+        if piece == escape:
+            raise SqlError(f"the pattern {brief(pattern.node)} ends with its escape character", "Double it.")
+        pieces.append({"%": ".*", "_": "."}.get(piece) or pl.escape_regex(piece[-1]))
+    return matches(node, term, f"(?s)^{''.join(pieces)}$")
+
+
+def matches(node: exp.Expr, term: Term, regex: str) -> Term:
+    try:
+        pl.Series([""]).str.contains(regex)
+    except pl.exceptions.PolarsError as error:
+        reason = next(
+            (line for line in str(error).splitlines() if line.startswith("error: ")), "it is too big"
+        )
+        raise SqlError(
+            f"the pattern in {brief(node)} is not valid: {reason.removeprefix('error: ')}",
+            "Mend the pattern. There is no look-around and there are no back-references.",
+        ) from None
+    return derived(node, typed(term, STRING).value.str.contains(regex), BOOL, term)
+
+
+def text_constant(term: Term, what: str) -> str:
+    if not isinstance(term.constant, str):
+        raise SqlError(f"{brief(term.node)} is not {what} in quotes", "Write it out, in 'single quotes'.")
+    return term.constant
+
+
+def choose(scope: Scope, node: exp.Expr, conditions: Sequence[Term], results: Sequence[Term]) -> Term:
+    """CASE. There is one more result than conditions: that of ELSE."""
+    conditions, results = [typed(term, BOOL) for term in conditions], unified(scope, node, results)
+    can_fail = any(term.error is not None for term in (*conditions, *results))
+    if can_fail:
+        conditions = [scope.shared(term) for term in conditions]
+    fine = pl.lit(None, STRING)
+    value, error = results[-1].value, results[-1].error
+    for at, (condition, result) in enumerate(reversed(list(zip(conditions, results, strict=False))), 1):
+        value = pl.when(condition.value).then(result.value).otherwise(value)
+        if result.error is not None or error is not None:
+            taken, other = (fine if side is None else side for side in (result.error, error))
+            error = pl.when(condition.value).then(taken).otherwise(other)
+        error = first_error([condition.error, error])
+        if at % MAX_HEIGHT == 0:
+            value, error = scope.share(value), None if error is None else scope.share(error)
+    return Term(node, value, results[0].dtype, error)
+
+
+def coalesce(scope: Scope, node: exp.Expr, terms: Sequence[Term]) -> Term:
+    terms = unified(scope, node, terms)
+    error = terms[-1].error
+    for at in reversed(range(len(terms) - 1)):
+        if error is not None:
+            terms[at] = scope.shared(terms[at])
+            error = scope.share(pl.when(terms[at].value.is_null()).then(error))
+        error = first_error([terms[at].error, error])
+    return Term(node, pl.coalesce(term.value for term in terms), terms[0].dtype, error)

@@ -1,0 +1,183 @@
+"""Text to a syntax tree: sqlglot, with few reserved words and no call rewritten."""
+
+import json
+from itertools import islice
+from typing import Any, ClassVar, Final
+
+from sqlglot import exp
+from sqlglot.errors import ParseError, SqlglotError
+from sqlglot.parser import Parser
+from sqlglot.tokenizer_core import Token, TokenType
+from sqlglot.tokens import Tokenizer
+
+MAX_TOKENS: Final = 10_000
+MAX_NESTING: Final = 24  # sqlglot's parser recurses, with some 25 Python frames for each level
+MAX_DEPTH: Final = 500
+
+_SYNTAX_FIX: Final = "Write one SQL expression. Text goes in 'single quotes', odd names in \"double quotes\"."
+_SPLIT_FIX: Final = "Split it into several `derive` columns."
+
+_RESERVED: Final = (
+    *("AND", "OR", "NOT", "IN", "BETWEEN", "LIKE", "ILIKE", "IS", "NULL", "TRUE", "FALSE", "DISTINCT"),
+    *("CASE", "WHEN", "THEN", "ELSE", "AS", "ORDER BY", "PARTITION BY"),
+    *("==", "::", "||", ">=", "<=", "<>", "!="),
+)
+# These words are keywords in one place each, and names everywhere else.
+_AFTER_OPERAND: Final = ("END", "FROM", "FILTER", "OVER", "ESCAPE")
+_IN_FRAME: Final = ("ROWS", "RANGE", "ROW")
+_BEFORE_LITERAL: Final = ("INTERVAL", "TIMESTAMP", "DATE")
+_TYPES: Final = {
+    **dict.fromkeys(("INT", "INTEGER", "BIGINT"), TokenType.BIGINT),
+    **dict.fromkeys(("FLOAT", "DOUBLE", "DOUBLE PRECISION", "REAL"), TokenType.DOUBLE),
+    **dict.fromkeys(("STRING", "TEXT", "VARCHAR"), TokenType.TEXT),
+    **dict.fromkeys(("BOOL", "BOOLEAN"), TokenType.BOOLEAN),
+    **dict.fromkeys(("DECIMAL", "NUMERIC"), TokenType.DECIMAL),
+    "TIMESTAMP": TokenType.TIMESTAMP,
+}
+_OPERAND_ENDS: Final = frozenset(
+    TokenType[name]
+    for name in ("VAR", "IDENTIFIER", "NUMBER", "STRING", "R_PAREN", "NULL", "TRUE", "FALSE", "END")
+) | frozenset(_TYPES.values())
+
+
+class SqlError(Exception):
+    """An expression that cannot run, and what to do about it."""
+
+    def __init__(self, message: str, fix: str) -> None:
+        super().__init__(message)
+        self.message = message
+        self.fix = fix
+
+
+class _Tokenizer(Tokenizer):
+    KEYWORDS: ClassVar[dict[str, TokenType]] = {
+        word: Tokenizer.KEYWORDS[word] for word in (*_RESERVED, "DOUBLE PRECISION")
+    }
+
+
+class _Parser(Parser):
+    FUNCTIONS: ClassVar[dict[str, Any]] = {}
+    FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {
+        name: Parser.FUNCTION_PARSERS[name] for name in ("CAST", "TRY_CAST", "EXTRACT")
+    }
+    NO_PAREN_FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {"CASE": Parser.NO_PAREN_FUNCTION_PARSERS["CASE"]}
+
+
+def parse(text: str) -> exp.Expr:
+    """One expression. Every call but CAST, TRY_CAST and extract is an `exp.Anonymous`."""
+    tokens = _tokens(text)
+    _check_shape(tokens)
+    try:
+        [tree] = _Parser().parse_into(exp.Condition, tokens, text)
+    except ParseError as error:
+        near = error.errors[0].get("highlight") if error.errors else None
+        raise SqlError(f"cannot read the expression near `{near or text[:40]}`", _SYNTAX_FIX) from None
+    except RecursionError:
+        raise SqlError("the expression is nested too deeply", _SPLIT_FIX) from None
+    if tree is None:
+        raise SqlError("cannot read the expression", _SYNTAX_FIX)
+    if _depth(tree) > MAX_DEPTH:
+        raise SqlError(f"the expression chains more than {MAX_DEPTH} operations", _SPLIT_FIX)
+    return tree
+
+
+def normalized(text: str) -> str:
+    """The text without comments, spacing, needless quotes or the case of keywords and functions.
+
+    This is stored to notice a changed pipeline: for one text it must never change.
+    """
+    tokens = _tokens(text)
+    words = []
+    for at, token in enumerate(tokens):
+        kind = token.token_type
+        is_call = at + 1 < len(tokens) and tokens[at + 1].token_type == TokenType.L_PAREN
+        is_unit = at >= 2 and [t.text.upper() for t in tokens[at - 2 : at]] == ["EXTRACT", "("]
+        if kind == TokenType.STRING:
+            words.append("'" + token.text.replace("'", "''") + "'")
+        elif kind == TokenType.IDENTIFIER or (
+            kind == TokenType.VAR and not (is_call or is_unit or isinstance(token.text, _FrameWord))
+        ):
+            words.append(json.dumps(token.text, ensure_ascii=False))
+        else:
+            words.append({"!=": "<>", "==": "="}.get(token.text, token.text.upper()))
+    return " ".join(words)
+
+
+def brief(node: exp.Expr) -> str:
+    """A node as a message shows it."""
+    if len(list(islice(node.walk(), 40))) == 40:
+        return "a long expression"
+    text = node.sql(normalize_functions=False, comments=False)
+    return f"`{text if len(text) <= 80 else text[:77] + '...'}`"
+
+
+class _FrameWord(str):
+    """A word inside OVER (...), such as PRECEDING, which sqlglot does not tell from a name."""
+
+
+def _tokens(text: str) -> list[Token]:
+    try:
+        tokens = _Tokenizer().tokenize(text)
+    except SqlglotError:
+        raise SqlError("a quote or comment in the expression is never closed", _SYNTAX_FIX) from None
+    frame_depth = 0
+    for at, token in enumerate(tokens):
+        before = tokens[at - 1].token_type if at else None
+        after = tokens[at + 1].token_type if at + 1 < len(tokens) else None
+        if token.token_type == TokenType.L_PAREN and (frame_depth or before == TokenType.OVER):
+            frame_depth += 1
+        elif token.token_type == TokenType.R_PAREN and frame_depth:
+            frame_depth -= 1
+        elif token.token_type == TokenType.VAR:
+            word = token.text.upper()
+            if before in (TokenType.ALIAS, TokenType.DCOLON):
+                token.token_type = _cast_type(token.text)
+            elif (
+                (word in _AFTER_OPERAND and before in _OPERAND_ENDS)
+                or (word in _BEFORE_LITERAL and after in (TokenType.STRING, TokenType.NUMBER))
+                or (word in _IN_FRAME and frame_depth)
+                or (word == "WHERE" and at >= 2 and tokens[at - 2].token_type == TokenType.FILTER)
+            ):
+                token.token_type = Tokenizer.KEYWORDS[word]
+            elif frame_depth:
+                token.text = _FrameWord(token.text)
+    return tokens
+
+
+def _cast_type(word: str) -> TokenType:
+    if word.upper() not in _TYPES:
+        raise SqlError(
+            f"`{word}` is not a type",
+            "CAST to string, int, float, bool, decimal(p,s) or timestamp. Outside CAST, leave AS out.",
+        )
+    return _TYPES[word.upper()]
+
+
+def _check_shape(tokens: list[Token]) -> None:
+    """Refuse what is too big for the parser, and slips that it would forgive."""
+    if not tokens:
+        raise SqlError("the expression is empty", _SYNTAX_FIX)
+    if len(tokens) > MAX_TOKENS:
+        raise SqlError(f"the expression has more than {MAX_TOKENS:,} words and signs", _SPLIT_FIX)
+    nesting = 0
+    for before, token in zip([None, *tokens], tokens, strict=False):
+        kind, previous = token.token_type, before.token_type if before else None
+        nesting += (kind in (TokenType.L_PAREN, TokenType.CASE)) - (
+            kind in (TokenType.R_PAREN, TokenType.END)
+        )
+        if nesting > MAX_NESTING:
+            raise SqlError(f"the expression is nested more than {MAX_NESTING} deep", _SPLIT_FIX)
+        if (
+            kind in (TokenType.SEMICOLON, TokenType.L_BRACKET, TokenType.L_BRACE)
+            or (kind == TokenType.COMMA and previous in (TokenType.COMMA, TokenType.L_PAREN))
+            or (kind == TokenType.R_PAREN and previous == TokenType.COMMA)
+            or (previous == TokenType.NUMBER and kind == TokenType.VAR and type(token.text) is str)
+        ):
+            raise SqlError(f"cannot read the expression near `{token.text}`", _SYNTAX_FIX)
+
+
+def _depth(tree: exp.Expr) -> int:
+    depth, level = 0, [tree]
+    while level:
+        depth, level = depth + 1, [child for node in level for child in node.iter_expressions()]
+    return depth
