@@ -1,0 +1,29 @@
+"""Bytes to columns, and back."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from transom.config.settings import InputSettings, OutputSettings, RegistrySettings
+from transom.formats.contract import Decoder, Encoder
+from transom.formats.json_input import JsonDecoder
+from transom.formats.json_output import JsonEncoder
+from transom.formats.null_fields import NullFieldWatcher
+from transom.problems import UsageError
+
+__all__ = ["Decoder", "Encoder", "JsonEncoder", "NullFieldWatcher", "make_decoder", "make_encoder"]
+
+
+def make_decoder(settings: InputSettings, registry: RegistrySettings | None) -> Decoder:
+    if settings.format == "avro":
+        raise UsageError("Avro input is not built.")
+    return JsonDecoder(settings)
+
+
+def make_encoder(
+    settings: OutputSettings, schema: Mapping[str, pl.DataType], topic: str, registry: RegistrySettings | None
+) -> Encoder:
+    """`schema` has the columns to write, in order: `settings.columns` has been applied to it."""
+    if settings.format == "avro":
+        raise UsageError("Avro output is not built.")
+    return JsonEncoder(schema, settings.time_format)

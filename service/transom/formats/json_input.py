@@ -1,0 +1,93 @@
+"""JSON values into columns.
+
+A quick, strict parser takes the whole batch. Each record that it refuses goes to a lenient one, which
+either finds the record's values or says what is wrong with it.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Final
+
+import polars as pl
+
+from transom.config.settings import InputSettings
+from transom.formats.conversion import Cells
+from transom.formats.json_lanes import TEXT, TOKEN, fits, natural_lane, to_cells
+from transom.formats.json_layout import Layout
+from transom.formats.json_syntax import parse_object, screen
+from transom.formats.reading import FieldPath, Reading
+from transom.formats.screening import Rejection
+from transom.records import Batch
+
+# A lane is given up when it refuses more than this share of a stretch of records.
+_MISFIT_SHARE: Final = 0.03
+_STRETCH: Final = 200
+
+
+def value_at(document: object, path: FieldPath) -> object:
+    """Null where the path leads nowhere."""
+    for name in path:
+        if not isinstance(document, dict):
+            return None
+        document = document.get(name)
+    return document
+
+
+class JsonDecoder:
+    def __init__(self, settings: InputSettings) -> None:
+        self._reading = Reading(settings)
+        self._lanes = {path: natural_lane(dtypes) for path, dtypes in self._reading.paths.items()}
+        self._layout = Layout(self._lanes)
+        self._probed = False
+        self._seen = 0
+        self._misfits: Counter[FieldPath] = Counter()
+        self._not_text: set[FieldPath] = set()
+
+    def decode(self, batch: Batch, now_ms: int) -> pl.DataFrame:
+        if not self._probed and len(batch.values) > 2 * _STRETCH:
+            self._probed = True
+            self._find(batch.values[:_STRETCH])  # learn the feed's spellings before paying for a whole batch
+        found, rejections = self._find(batch.values)
+        return self._reading.finish(batch, found, rejections, now_ms)
+
+    def _find(self, values: Sequence[bytes | None]) -> tuple[dict[FieldPath, Cells], dict[int, Rejection]]:
+        rejections = screen(values)
+        if rejections:
+            values = list(values)
+            for row in rejections:
+                values[row] = b"{}"
+        records, refused = self._layout.parse_all(values)
+        odd: dict[FieldPath, dict[int, object]] = {path: {} for path in self._lanes}
+        for row in refused:
+            document = parse_object(values[row] or b"")
+            if isinstance(document, Rejection):
+                rejections[row] = document
+                continue
+            for path, cells in odd.items():
+                value = value_at(document, path)
+                # An object or array is refused whatever it holds, and may be large.
+                cells[row] = type(value)() if isinstance(value, dict | list) else value
+        columns = self._layout.columns(records)
+        found = {path: to_cells(columns[path], lane, odd[path]) for path, lane in self._lanes.items()}
+        self._learn(len(values), odd)
+        return found, rejections
+
+    def _learn(self, count: int, odd: Mapping[FieldPath, Mapping[int, object]]) -> None:
+        """Move a path that often misfits its lane to a more general one."""
+        self._seen += count
+        for path, cells in odd.items():
+            misfits = [value for value in cells.values() if not fits(value, self._lanes[path])]
+            self._misfits[path] += len(misfits)
+            if not all(fits(value, TEXT) for value in misfits):
+                self._not_text.add(path)
+        if self._seen < _STRETCH:
+            return
+        changes = {
+            path: TEXT if path not in self._not_text and misfits > self._seen / 2 else TOKEN
+            for path, misfits in self._misfits.items()
+            if misfits > self._seen * _MISFIT_SHARE
+        }
+        if changes:
+            self._lanes |= changes
+            self._layout = Layout(self._lanes)
+        self._seen, self._misfits, self._not_text = 0, Counter(), set()

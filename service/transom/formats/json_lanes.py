@@ -1,0 +1,81 @@
+"""How the values at one path travel from JSON to a column.
+
+The quickest way is for the parser to insist on the JSON type that the declared type suggests. A feed that
+spells the value otherwise gets a more general lane. Every lane gives the same values.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Final
+
+import polars as pl
+from msgspec import Raw
+
+from transom.formats.conversion import Cells
+from transom.formats.json_syntax import parse_text
+from transom.formats.scalars import Number
+
+
+@dataclass(frozen=True, eq=False)
+class Lane:
+    annotation: object
+    dtype: pl.DataType
+    absent: object = None
+
+
+INT: Final = Lane(int | None, pl.Int64())
+FLOAT: Final = Lane(float | None, pl.Float64())
+BOOL: Final = Lane(bool | None, pl.Boolean())
+TEXT: Final = Lane(str | None, pl.String())
+TOKEN: Final = Lane(Raw, pl.String(), Raw(b"null"))  # any value, as it was written
+
+_NATURAL: Final[dict[object, Lane]] = {
+    pl.Int64: INT,
+    pl.Datetime: INT,
+    pl.Float64: FLOAT,
+    pl.Boolean: BOOL,
+    pl.String: TEXT,
+}
+
+
+def natural_lane(dtypes: Sequence[pl.DataType]) -> Lane:
+    """The lane for a path that is read as these types. Decimals are tokens: a float would lose digits."""
+    lanes = {_NATURAL.get(dtype.base_type(), TOKEN) for dtype in dtypes}
+    return lanes.pop() if len(lanes) == 1 else TOKEN
+
+
+def fits(value: object, lane: Lane) -> bool:
+    """Whether the lane would have taken this value of the lenient parser's."""
+    if value is None or lane is TOKEN:
+        return True
+    if isinstance(value, Number):
+        return lane is FLOAT or (lane is INT and value.lstrip("-").isdigit())
+    return (lane is TEXT and isinstance(value, str)) or (lane is BOOL and isinstance(value, bool))
+
+
+def to_cells(values: list[Any], lane: Lane, odd: dict[int, object]) -> Cells:
+    if lane is TOKEN:
+        return _from_tokens(values, odd)
+    try:
+        return Cells(pl.Series(values, dtype=lane.dtype), odd)
+    except (OverflowError, TypeError):
+        column = pl.Series(values, dtype=lane.dtype, strict=False)
+        beyond_64_bits = {row: values[row] for row in column.is_null().arg_true() if values[row] is not None}
+        return Cells(column, odd | beyond_64_bits)
+
+
+def _from_tokens(tokens: list[Raw], odd: dict[int, object]) -> Cells:
+    if not tokens:
+        return Cells(pl.Series(dtype=pl.String), odd)
+    joined = b"\0".join(tokens).decode()  # JSON never holds a bare NUL
+    texts = pl.Series([joined]).str.split("\0")[0]
+    if "\\" in joined or "{" in joined or "[" in joined:
+        rows = texts.str.contains(r"^[\[{]|\\").arg_true()
+        odd = odd | dict(zip(rows, map(parse_text, texts.gather(rows)), strict=True))
+        texts = texts.scatter(rows, None)
+    text = pl.first()
+    if '"' in joined:
+        texts = texts.to_frame("text").select(pl.when(text != "null").then(text.str.strip_chars('"')))["text"]
+    elif "n" in joined:
+        texts = texts.to_frame("text").select(pl.when(text != "null").then(text))["text"]
+    return Cells(texts, odd)

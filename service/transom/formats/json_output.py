@@ -1,0 +1,76 @@
+"""Result rows as JSON objects."""
+
+import json
+from collections.abc import Mapping
+from typing import Final
+
+import polars as pl
+
+from transom.columns import ERROR
+
+# Polars cannot print a date much beyond this, and panics when asked to.
+_PRINTABLE_MS: Final = 8 * 10**15
+_UNPRINTABLE: Final = "a timestamp is too far from today to write as a date; use `time_format: epoch_ms`"
+
+
+class JsonEncoder:
+    """Writes the schema's columns, in its order, whatever else the frame holds."""
+
+    def __init__(self, schema: Mapping[str, pl.DataType], time_format: str = "iso") -> None:
+        self._names = list(schema)
+        self._iso = time_format == "iso"
+        members = {
+            name: self._text(pl.col(str(place)), dtype, nested=False)
+            for place, (name, dtype) in enumerate(schema.items())
+        }
+        self._value = _object(members).cast(pl.Binary).alias("value")
+
+    def encode(self, frame: pl.DataFrame) -> pl.DataFrame:
+        if self._names:
+            # Users' names could pass for selectors, so the expressions know columns by place.
+            columns = {str(place): frame.get_column(name) for place, name in enumerate(self._names)}
+            values = pl.DataFrame(columns).select(self._value)
+        else:
+            values = pl.DataFrame({"value": pl.Series([b"{}"] * frame.height, dtype=pl.Binary)})
+        failed = pl.when(pl.col("value").is_null()).then(pl.lit(_UNPRINTABLE))
+        return values.with_columns(failed.alias(ERROR))
+
+    def _text(self, value: pl.Expr, dtype: pl.DataType, *, nested: bool) -> pl.Expr:
+        """The value's JSON; null when it has none."""
+        if dtype.is_integer() or dtype.is_decimal() or dtype in (pl.Boolean, pl.Null):
+            # Polars' own JSON would put a decimal in quotes.
+            return value.cast(pl.String).fill_null("null")
+        if isinstance(dtype, pl.Datetime):
+            time_ms = value.cast(pl.Datetime("ms")).cast(pl.Int64)
+            if not self._iso:
+                return time_ms.cast(pl.String).fill_null("null")
+            # The rows of a window share its bounds, so each time is printed once.
+            distinct = time_ms.unique(maintain_order=True)
+            text = _iso(time_ms) if nested else time_ms.replace_strict(distinct, _iso(distinct))
+        elif isinstance(dtype, pl.List):
+            items = value.list.eval(self._text(pl.element(), dtype.inner, nested=True))  # type: ignore[arg-type]
+            text = pl.concat_str(pl.lit("["), items.list.join(",", ignore_nulls=False), pl.lit("]"))
+        elif isinstance(dtype, pl.Struct):
+            parts = value.struct.rename_fields([str(place) for place in range(len(dtype.fields))])
+            text = _object(
+                {
+                    member.name: self._text(parts.struct.field(str(place)), member.dtype, nested=nested)  # type: ignore[arg-type]
+                    for place, member in enumerate(dtype.fields)
+                }
+            )
+        else:
+            wrapped = pl.struct(value.alias("v")).struct.json_encode()
+            return wrapped.str.strip_prefix('{"v":').str.strip_suffix("}")
+        return pl.when(value.is_null()).then(pl.lit("null")).otherwise(text)
+
+
+def _iso(time_ms: pl.Expr) -> pl.Expr:
+    printable = pl.when(time_ms.is_between(-_PRINTABLE_MS, _PRINTABLE_MS)).then(time_ms)
+    return printable.cast(pl.Datetime("ms")).dt.to_string('"%Y-%m-%dT%H:%M:%S%.3fZ"')
+
+
+def _object(members: Mapping[str, pl.Expr]) -> pl.Expr:
+    pieces: list[pl.Expr] = []
+    for name, text in members.items():
+        pieces += [pl.lit(f"{',' if pieces else '{'}{json.dumps(name, ensure_ascii=False)}:"), text]
+    return pl.concat_str(*pieces, pl.lit("}")) if pieces else pl.lit("{}")

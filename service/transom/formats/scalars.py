@@ -1,0 +1,142 @@
+"""One value into one declared type.
+
+This is the definition of what converts. The column code takes only the values for which it gives the same
+answer, and leaves the rest, and every refusal, to these functions.
+"""
+
+import json
+import math
+import re
+from datetime import date, time
+from decimal import Context, Decimal, InvalidOperation
+from typing import Final
+from uuid import UUID
+
+_NUMBER: Final = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+_NOTHING: Final = frozenset(
+    ["", *(sign + word for sign in ("", "+", "-") for word in ("nan", "inf", "infinity"))]
+)
+_WIDE: Final = Context(prec=100)
+_SHOWN_CHARACTERS: Final = 60
+
+
+class UnfitError(Exception):
+    """A value does not convert. The message follows the value: "is not a number; ..."."""
+
+
+class Number(str):
+    """A JSON number as it was written, so that no digit is lost before its type is known."""
+
+    __slots__ = ()
+
+
+def shown(value: object) -> str:
+    """The value, short and safe enough for a header or a log line."""
+    if isinstance(value, dict):
+        return "an object"
+    if isinstance(value, list | tuple):
+        return "an array"
+    if isinstance(value, bool) or value is None:
+        return json.dumps(value)
+    whole = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    text = whole[:_SHOWN_CHARACTERS] + ("..." if len(whole) > _SHOWN_CHARACTERS else "")
+    # A number reads the same with or without quotes, and the column code has already dropped them.
+    if _NUMBER.fullmatch(whole) or whole in ("true", "false"):
+        return text
+    return json.dumps(text, ensure_ascii=not text.isprintable())
+
+
+def as_text(value: object) -> str | None:
+    """The value as a `string`. Every other type is read from this text."""
+    if value is None:
+        return None
+    if isinstance(value, str):
+        if not value.isascii():
+            try:
+                value.encode()
+            except UnicodeEncodeError:
+                raise UnfitError("holds half of a surrogate pair; send whole characters") from None
+        return str(value)
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float):
+        return repr(value) if math.isfinite(value) else None
+    if isinstance(value, Decimal):
+        return format(value, "f") if value.is_finite() else None
+    if isinstance(value, int | UUID):
+        return str(value)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            raise UnfitError("is not UTF-8 text; leave the field undeclared") from None
+    raise UnfitError("is not a single value; set `path` to a value inside it, or leave it undeclared")
+
+
+def as_token(value: object) -> str | None:
+    """The text of a value for any type but `string`; None for the spellings of "no value"."""
+    text = as_text(value)
+    if text is None:
+        return None
+    text = text.strip()
+    return None if text.lower() in _NOTHING else text
+
+
+def exact_number(token: str) -> Decimal | None:
+    """The number that the token spells, if it spells one."""
+    if not _NUMBER.fullmatch(token):
+        return None
+    try:
+        return Decimal(token)
+    except InvalidOperation:
+        raise UnfitError("has an exponent beyond any type's range; mend the producer") from None
+
+
+def _not_a_number(token: str) -> UnfitError:
+    if re.fullmatch(r"[+-]?[0-9][0-9.]*,[0-9.,]+", token):
+        return UnfitError("has a comma; write numbers with a decimal point and no thousands separator")
+    return UnfitError("is not a number; send a number or null, or declare the field as `string`")
+
+
+def as_int(value: object) -> int | None:
+    if (token := as_token(value)) is None:
+        return None
+    if (number := exact_number(token)) is None:
+        raise _not_a_number(token)
+    if not -(2**63) <= number < 2**63:
+        raise UnfitError("does not fit in 64 bits; declare the field as `decimal(38,0)` or `string`")
+    if (whole := int(number)) != number:
+        raise UnfitError("has a fraction; declare the field as `float` or `decimal(p,s)`")
+    return whole
+
+
+def as_float(value: object) -> float | None:
+    if (token := as_token(value)) is None:
+        return None
+    if not _NUMBER.fullmatch(token):
+        raise _not_a_number(token)
+    number = float(token) + 0.0  # -0.0 and 0.0 must be one group
+    return number if math.isfinite(number) else None
+
+
+def as_bool(value: object) -> bool | None:
+    if (token := as_token(value)) is None:
+        return None
+    if token.lower() not in ("true", "false"):
+        raise UnfitError("is not true or false; declare the field as `int` or `string`")
+    return token.lower() == "true"
+
+
+def as_decimal(value: object, precision: int, scale: int) -> Decimal | None:
+    if (token := as_token(value)) is None:
+        return None
+    if (number := exact_number(token)) is None:
+        raise _not_a_number(token)
+    if number.copy_abs() >= 10 ** (precision - scale):
+        raise UnfitError(f"has over {precision - scale} digits before the point; raise the precision")
+    fitted = number.quantize(Decimal(f"1e-{scale}"), context=_WIDE)
+    if fitted != number:
+        raise UnfitError(f"has over {scale} digits after the point; raise the scale, or declare `float`")
+    return fitted
