@@ -1,0 +1,44 @@
+"""Brings each group's rows together, by hashing: sorting by the GROUP bytes costs several times more."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from transom.columns import GROUP, TASK
+
+Indexes = NDArray[np.int64]
+
+_PLACE = "#place"
+
+
+@dataclass(frozen=True)
+class Runs:
+    """In `frame[order]` every group is one run of rows, in the order that they had."""
+
+    order: Indexes
+    counts: Indexes  # each run's length
+    heads: Indexes  # where in `frame[order]` each run begins
+
+
+def group_runs(frame: pl.DataFrame) -> Runs:
+    """The runs of a frame's (TASK, GROUP)s. The runs themselves come in no particular order."""
+    places = frame[[TASK, GROUP]].with_row_index(_PLACE).group_by(TASK, GROUP).agg(_PLACE)[_PLACE]
+    counts = places.list.len().to_numpy().astype(np.int64)
+    order = places.explode(empty_as_null=False).to_numpy().astype(np.int64)
+    return Runs(order, counts, np.cumsum(counts) - counts)
+
+
+def spans(starts: Indexes, counts: Indexes) -> Indexes:
+    """The ranges [start, start + count), one after another."""
+    return np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+
+
+def run_heads(*columns: Indexes) -> Indexes:
+    """Where a run of equal values begins in any of the columns, which are not empty."""
+    begins = np.zeros(len(columns[0]), dtype=np.bool_)
+    begins[0] = True
+    for column in columns:
+        begins[1:] |= column[1:] != column[:-1]
+    return np.flatnonzero(begins)

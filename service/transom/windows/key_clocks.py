@@ -1,0 +1,161 @@
+"""`watermark.scope: key`: each key has its own watermark.
+
+It is the larger of the key's clock (its largest earlier CLOCK less `delay`) and its task's floor (the
+partition's watermark less `max_key_lag`). Both are stored as values, so that a changed setting lowers
+neither. A clock is freed when the floor reaches it.
+
+On the shelf:
+- `kf`: the task's floor, 64 bits, little-endian.
+- `kc`: a group table with one row for each group, whose DUE is its key's clock.
+- `km`, only when `group_by` has more than the key: a group table by key, with a row for each of its
+  groups that may still wait for the watermark, and one with a null group that keeps the clock.
+
+A batch costs one fetch and one write for each of its keys, and for each listed group of those keys.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from transom.columns import CLOCK, END_MARK, GROUP, KEPT, KEY, MARK, NO_MARK, TASK, TIME
+from transom.config.settings import PipelineSettings
+from transom.state.group_table import DUE, GroupTable
+from transom.state.shelf import Shelf
+from transom.state.task_values import per_task
+from transom.windows.contract import CLOSE_ROWS
+
+_FLOOR_KEY = b"kf"
+_IDENTITY = [TASK, GROUP]
+_MEMBER = "#member"  # Binary: one of a key's groups
+_UNTIL = "#until"  # Int64: once its key's clock is past this, the member waits for nothing more
+_NO_GROUPS = pl.DataFrame(schema={TASK: pl.Int32, GROUP: pl.Binary, MARK: pl.Int64})
+
+
+@dataclass(frozen=True)
+class Advanced:
+    floors: Mapping[int, int]  # by task: the watermark that all its keys have reached
+    groups: pl.DataFrame  # TASK, GROUP and MARK, once each, where the key has had a record
+
+
+class KeyClocks:
+    """`reach_ms` is how far past a group's last record its state may wait for the watermark."""
+
+    def __init__(
+        self,
+        shelf: Shelf,
+        tasks: Sequence[int],
+        settings: PipelineSettings,
+        memory_bytes: int,
+        reach_ms: int | None = None,
+    ) -> None:
+        self._shelf = shelf
+        self._delay_ms = settings.watermark.delay_ms
+        self._lag_ms = settings.watermark.max_key_lag_ms
+        self._reach_ms = END_MARK if reach_ms is None else reach_ms
+        self._members = None
+        if list(settings.group_by) != ["key"]:
+            memory_bytes //= 2
+            columns = {_MEMBER: pl.Binary(), _UNTIL: pl.Int64()}
+            self._members = GroupTable(shelf, b"km", tasks, columns, memory_bytes)
+        self._clocks = GroupTable(shelf, b"kc", tasks, {}, memory_bytes)
+        self._floors = {task: self._stored_floor(task) for task in tasks}
+        self._saved_floors = dict(self._floors)
+        self._touched: list[pl.DataFrame] = []
+
+    def stamp(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Replace each record's MARK by its key's watermark just before it, and move the clocks."""
+        if rows.is_empty():
+            return rows
+        floors = per_task(rows[TASK], self._floors, NO_MARK)
+        if self._lag_ms is not None:
+            floors = np.maximum(floors, rows[MARK].to_numpy() - self._lag_ms)
+        keyed = rows.select(
+            TASK,
+            pl.col(GROUP if self._members is None else KEY).alias(GROUP),
+            pl.col(CLOCK) - self._delay_ms,
+        )
+        latest = keyed.drop_nulls(GROUP).group_by(_IDENTITY).agg(pl.col(CLOCK).max())
+        stored = (self._members or self._clocks).take(latest)
+        before = stored if self._members is None else stored.filter(pl.col(_MEMBER).is_null())
+        before = before[[*_IDENTITY, DUE]]
+        after = latest.join(before, on=_IDENTITY, how="left").select(
+            *_IDENTITY, pl.max_horizontal(DUE, CLOCK).alias(DUE)
+        )
+        if self._members is not None:
+            after = self._spread(self._members, rows, stored, after)
+            self._clocks.take(after)
+        self._clocks.put(after)
+        self._touched.append(after)
+
+        earlier_in_batch = pl.col(CLOCK).cum_max().shift().over(_IDENTITY)
+        marks = keyed.join(before, on=_IDENTITY, how="left", maintain_order="left").select(
+            pl.max_horizontal(DUE, earlier_in_batch, pl.Series(floors)).alias(MARK)
+        )
+        return rows.with_columns(marks.to_series())
+
+    def advance(self, own: Mapping[int, int]) -> Advanced:
+        """Raise the floors to the partitions' watermarks, and tell what has moved since the last call.
+
+        The groups are told once and not stored: deal with all of them before the next commit.
+        """
+        for task, floor_ms in self._floors.items():
+            mark_ms = own.get(task, NO_MARK)
+            if mark_ms >= END_MARK:
+                self._floors[task] = END_MARK
+            elif self._lag_ms is not None:
+                self._floors[task] = max(floor_ms, mark_ms - self._lag_ms)
+        for table in self._tables():
+            while table.take_due(self._floors, CLOSE_ROWS).height >= CLOSE_ROWS:
+                pass
+        if not self._touched:
+            return Advanced(dict(self._floors), _NO_GROUPS)
+        groups = self._touched[0]
+        if len(self._touched) > 1:
+            groups = pl.concat(self._touched).group_by(_IDENTITY).agg(pl.col(DUE).max())
+        self._touched = []
+        return Advanced(dict(self._floors), groups[_IDENTITY].with_columns(self._floored(groups)))
+
+    def marks_of(self, rows: pl.DataFrame) -> pl.Series:
+        """For each row, the watermark of its TASK and GROUP, with the floors of the last `advance`."""
+        clocks = self._clocks.fetch(rows)
+        return self._floored(rows[_IDENTITY].join(clocks, on=_IDENTITY, how="left", maintain_order="left"))
+
+    def save(self) -> None:
+        for table in self._tables():
+            table.save()
+        for task, floor_ms in self._floors.items():
+            if floor_ms != self._saved_floors[task]:
+                self._shelf.put(task, _FLOOR_KEY, floor_ms.to_bytes(8, "little", signed=True))
+        self._saved_floors = dict(self._floors)
+
+    def _tables(self) -> list[GroupTable]:
+        return [self._clocks] if self._members is None else [self._clocks, self._members]
+
+    def _stored_floor(self, task: int) -> int:
+        [stored] = self._shelf.get(task, [_FLOOR_KEY])
+        return NO_MARK if stored is None else int.from_bytes(stored, "little", signed=True)
+
+    def _floored(self, clocks: pl.DataFrame) -> pl.Series:
+        floors = per_task(clocks[TASK], self._floors, NO_MARK)
+        return pl.Series(MARK, np.maximum(clocks[DUE].fill_null(NO_MARK).to_numpy(), floors))
+
+    def _spread(
+        self, table: GroupTable, rows: pl.DataFrame, stored: pl.DataFrame, keys: pl.DataFrame
+    ) -> pl.DataFrame:
+        """Give the keys' new clocks to their groups, and list the groups that will need the next."""
+        seen = rows.filter(KEPT).select(
+            TASK, pl.col(KEY).alias(GROUP), pl.col(GROUP).alias(_MEMBER), pl.col(TIME).alias(_UNTIL)
+        )
+        # A late record may be placed at its key's watermark, so its reach counts from there.
+        until = pl.max_horizontal(_UNTIL, DUE) + self._reach_ms
+        seen = seen.join(keys, on=_IDENTITY).select(*_IDENTITY, _MEMBER, until.alias(_UNTIL))
+        members = (
+            pl.concat([stored.drop(DUE).drop_nulls(_MEMBER), seen])
+            .group_by(*_IDENTITY, _MEMBER)
+            .agg(pl.col(_UNTIL).max())
+            .join(keys, on=_IDENTITY)
+        )
+        table.put(pl.concat([keys, members.filter(pl.col(DUE) <= pl.col(_UNTIL))], how="diagonal"))
+        return members.select(TASK, pl.col(_MEMBER).alias(GROUP), DUE)
