@@ -82,8 +82,8 @@ def among(scope: Scope, node: exp.Expr, term: Term, options: Sequence[Term]) -> 
     if not options:
         raise SqlError(f"{brief(node)} has no list of values", "Write it as x IN ('a', 'b').")
     if all(option.constant is not None and option.dtype == term.dtype for option in options):
-        listed = pl.Series([option.constant for option in options], dtype=term.dtype)
-        return derived(node, term.value.is_in(listed.implode()), BOOL, term)
+        listed = pl.lit([option.constant for option in options], pl.List(term.dtype))
+        return derived(node, term.value.is_in(listed), BOOL, term)
     term = scope.shared(term)
     matches = [compare(node, exp.EQ, term, option).value for option in options]
     while len(matches) > 1:  # in pairs, so that a long list makes a shallow tree

@@ -34,10 +34,11 @@ _TYPES: Final = {
     **dict.fromkeys(("DECIMAL", "NUMERIC"), TokenType.DECIMAL),
     "TIMESTAMP": TokenType.TIMESTAMP,
 }
-_OPERAND_ENDS: Final = frozenset(
-    TokenType[name]
-    for name in ("VAR", "IDENTIFIER", "NUMBER", "STRING", "R_PAREN", "NULL", "TRUE", "FALSE", "END")
-) | frozenset(_TYPES.values())
+_ATOMS: Final = frozenset(
+    TokenType[name] for name in ("VAR", "IDENTIFIER", "NUMBER", "STRING", "NULL", "TRUE", "FALSE")
+)
+_VALUE_ENDS: Final = _ATOMS | {TokenType.R_PAREN, TokenType.END}
+_OPERAND_ENDS: Final = _VALUE_ENDS | set(_TYPES.values())
 
 
 class SqlError(Exception):
@@ -68,13 +69,13 @@ def parse(text: str) -> exp.Expr:
     tokens = _tokens(text)
     _check_shape(tokens)
     try:
-        [tree] = _Parser().parse_into(exp.Condition, tokens, text)
+        trees = _Parser().parse_into(exp.Condition, tokens, text)
     except ParseError as error:
         near = error.errors[0].get("highlight") if error.errors else None
         raise SqlError(f"cannot read the expression near `{near or text[:40]}`", _SYNTAX_FIX) from None
     except RecursionError:
         raise SqlError("the expression is nested too deeply", _SPLIT_FIX) from None
-    if tree is None:
+    if len(trees) != 1 or (tree := trees[0]) is None:
         raise SqlError("cannot read the expression", _SYNTAX_FIX)
     if _depth(tree) > MAX_DEPTH:
         raise SqlError(f"the expression chains more than {MAX_DEPTH} operations", _SPLIT_FIX)
@@ -160,8 +161,11 @@ def _check_shape(tokens: list[Token]) -> None:
     if len(tokens) > MAX_TOKENS:
         raise SqlError(f"the expression has more than {MAX_TOKENS:,} words and signs", _SPLIT_FIX)
     nesting = 0
-    for before, token in zip([None, *tokens], tokens, strict=False):
-        kind, previous = token.token_type, before.token_type if before else None
+    for at, token in enumerate(tokens):
+        kind, previous = token.token_type, tokens[at - 1].token_type if at else None
+        in_frame_or_interval = isinstance(token.text, _FrameWord) or (
+            at >= 2 and tokens[at - 2].token_type == TokenType.INTERVAL
+        )
         nesting += (kind in (TokenType.L_PAREN, TokenType.CASE)) - (
             kind in (TokenType.R_PAREN, TokenType.END)
         )
@@ -171,7 +175,7 @@ def _check_shape(tokens: list[Token]) -> None:
             kind in (TokenType.SEMICOLON, TokenType.L_BRACKET, TokenType.L_BRACE)
             or (kind == TokenType.COMMA and previous in (TokenType.COMMA, TokenType.L_PAREN))
             or (kind == TokenType.R_PAREN and previous == TokenType.COMMA)
-            or (previous == TokenType.NUMBER and kind == TokenType.VAR and type(token.text) is str)
+            or (previous in _VALUE_ENDS and kind in _ATOMS and not in_frame_or_interval)
         ):
             raise SqlError(f"cannot read the expression near `{token.text}`", _SYNTAX_FIX)
 
