@@ -1,0 +1,185 @@
+"""The operations that every window kind is built on.
+
+    rows --lift or fold--> partials --merge, scan or combine--> partials --finish--> results
+
+Rows have the columns of `arguments`; partials have those of `state_schema`. Other columns pass through,
+except where rows are grouped. However records are split and merged, the results are the same.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Final
+
+import numpy as np
+import polars as pl
+from sqlglot import exp
+
+from transom.aggregates.accumulator import Accumulator
+from transom.aggregates.calls import Shared
+from transom.aggregates.entries import compile_entries
+from transom.aggregates.plugins import Plugin
+from transom.aggregates.running import running_merge
+from transom.columns import ERROR
+from transom.sql import Compiled, column, evaluate
+
+_PLACE: Final = "#algebra"
+
+
+class Algebra:
+    """Some named expressions over aggregate calls. Building one raises SettingsError.
+
+    Argument and state columns are named after the entries, so algebras whose entries have different names
+    can share a frame. `offset_order` makes `collect` and plug-ins go by offset and not by event time.
+    `bounded` refuses state that grows with the input, and lets `top_k` be approximate.
+    """
+
+    arguments: Mapping[str, Compiled]  # what to evaluate for each record
+    results: Mapping[str, pl.DataType]
+    state_schema: pl.Schema
+    empty: pl.DataFrame  # one row: the state of no records
+    needs_position: bool  # whether `lift` and `fold` read TIME, SOURCE and OFFSET
+    fixed_size: bool  # false when a state may be large, so that long scans are best done in pieces
+
+    def __init__(
+        self,
+        entries: Mapping[str, str | exp.Expr],
+        schema: Mapping[str, pl.DataType],
+        plugins: Mapping[str, Plugin] | None = None,
+        *,
+        offset_order: bool = False,
+        bounded: bool = False,
+    ) -> None:
+        shared = Shared(schema, offset_order, bounded)
+        self._entries = compile_entries(entries, plugins or {}, shared)
+        self._parts = parts = list(shared.accumulators.values())
+        self.arguments = shared.compiled
+        self.results = {name: entry.dtype for name, entry in self._entries.items()}
+        self.state_schema = pl.Schema(
+            {part.name(field): dtype for part in parts for field, dtype in part.fields.items()}
+        )
+        blanks = zip(
+            self.state_schema.items(), (value for part in parts for value in part.empty()), strict=True
+        )
+        self.empty = pl.DataFrame(
+            [pl.Series(name, [value], dtype) for (name, dtype), value in blanks], height=1
+        )
+        self.needs_position = any(part.needs_position for part in parts)
+        self.fixed_size = all(part.fixed_size for part in parts)
+        self._lifted = [part for part in parts if not part.fold()]
+        self._folds = [each for part in parts for each in part.named(part.fold() or part.merge())]
+        self._merges = [each for part in parts for each in part.named(part.merge())]
+
+    def lift(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Row for row, with each record's own state in place of its arguments."""
+        return _lift(rows, self._parts).drop(list(self.arguments))
+
+    def fold(
+        self,
+        rows: pl.DataFrame,
+        by: Sequence[str],
+        extra: Sequence[pl.Expr] = (),
+        *,
+        keep_order: bool = False,
+    ) -> pl.DataFrame:
+        """The same as `merge(lift(rows))`, but faster."""
+        folded = _grouped(_lift(rows, self._lifted), by, [*extra, *self._folds], keep_order)
+        return _with(folded, [each for part in self._parts for each in part.named(part.settle_fold(folded))])
+
+    def merge(
+        self,
+        partials: pl.DataFrame,
+        by: Sequence[str],
+        extra: Sequence[pl.Expr] = (),
+        *,
+        keep_order: bool = False,
+    ) -> pl.DataFrame:
+        """One row for each group: `by`, the `extra` aggregations, and the state. No rows give no rows.
+
+        With `keep_order`, groups come in the order of their first rows.
+        """
+        return _settle(_grouped(partials, by, [*extra, *self._merges], keep_order), self._parts)
+
+    def scan(self, partials: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
+        """Row for row, each state merged with those before it in its group. Groups may interleave."""
+        if partials.height < 2:
+            return partials
+        groups = _group_numbers(partials, by)
+        running, others = [], []
+        for part in self._parts:
+            if native := part.scan(lambda each: each.over(_PLACE) if by else each):
+                running += part.named(native)
+            else:
+                others.append(part)
+        if others:
+            states = partials.select(_names(others))
+            running += running_merge(
+                states, groups.to_numpy(), lambda a, b: _combine(a, b, others)
+            ).get_columns()
+        return partials.with_columns(groups).with_columns(running).drop(_PLACE)
+
+    def combine(self, left: pl.DataFrame, right: pl.DataFrame) -> pl.DataFrame:
+        """`left`, with each row's state merged with that of the same row of `right`."""
+        return _combine(left, right, self._parts)
+
+    def finish(self, partials: pl.DataFrame) -> pl.DataFrame:
+        """Row for row, with `results` and ERROR in place of the state. An earlier ERROR stays."""
+        values = []
+        errors = [pl.col(ERROR) if ERROR in partials.columns else pl.lit(None, pl.String)]
+        for name, entry in self._entries.items():
+            calls = {label: call.finish(partials) for label, call in entry.calls.items()}
+            errors += [pl.lit(f"{name}: ") + call.error for call in calls.values() if call.error is not None]
+            if entry.outer is None:
+                values += [call.value.alias(name) for call in calls.values()]
+                continue
+            operands = partials.with_columns(call.value.alias(label) for label, call in calls.items())
+            outcome = evaluate(operands, {_PLACE: entry.outer})
+            values.append(pl.lit(outcome[_PLACE]).alias(name))
+            if entry.outer.error is not None:
+                errors.append(pl.lit(f"{name}: ") + pl.lit(outcome[ERROR]))
+        return partials.with_columns(*values, pl.coalesce(errors).alias(ERROR)).drop(list(self.state_schema))
+
+
+def _names(parts: Sequence[Accumulator]) -> list[str]:
+    return [part.name(field) for part in parts for field in part.fields]
+
+
+def _with(frame: pl.DataFrame, columns: Sequence[pl.Expr | pl.Series]) -> pl.DataFrame:
+    return frame.with_columns(columns) if columns else frame
+
+
+def _lift(rows: pl.DataFrame, parts: Sequence[Accumulator]) -> pl.DataFrame:
+    return _with(rows, [each for part in parts for each in part.named(part.lift(rows))])
+
+
+def _settle(merged: pl.DataFrame, parts: Sequence[Accumulator]) -> pl.DataFrame:
+    return _with(merged, [each for part in parts for each in part.named(part.settle(merged))])
+
+
+def _grouped(
+    frame: pl.DataFrame, by: Sequence[str], aggregations: Sequence[pl.Expr | pl.Series], keep_order: bool
+) -> pl.DataFrame:
+    if by:
+        return frame.group_by(map(column, by), maintain_order=keep_order).agg(aggregations)
+    return _grouped(frame.with_columns(pl.lit(0).alias(_PLACE)), [_PLACE], aggregations, False).drop(_PLACE)
+
+
+def _group_numbers(frame: pl.DataFrame, by: Sequence[str]) -> pl.Series:
+    if not by:
+        return pl.Series(_PLACE, np.zeros(frame.height, np.uint32))
+    numbered = frame.select(map(column, by)).with_row_index(_PLACE)
+    return numbered.select(pl.col(_PLACE).first().over(map(column, by))).to_series()
+
+
+def _combine(left: pl.DataFrame, right: pl.DataFrame, parts: Sequence[Accumulator]) -> pl.DataFrame:
+    combined: list[pl.Expr | pl.Series] = []
+    others = []
+    for part in parts:
+        theirs = {field: pl.lit(right[part.name(field)]) for field in part.fields}
+        if native := part.combine(theirs.__getitem__):
+            combined += part.named(native)
+        else:
+            others.append(part)
+    if others:
+        both = pl.concat([side.select(_names(others)).with_row_index(_PLACE) for side in (left, right)])
+        merges = [each for part in others for each in part.named(part.merge())]
+        combined += _settle(_grouped(both, [_PLACE], merges, True), others).drop(_PLACE).get_columns()
+    return _with(left, combined)

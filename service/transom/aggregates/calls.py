@@ -1,0 +1,141 @@
+"""Finding the calls in an expression, and checking one call's arguments."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
+
+import polars as pl
+from sqlglot import exp
+
+from transom.aggregates.accumulator import Accumulator, Argument
+from transom.sql import Compiled, SqlError, compile_expression, describe, normalized
+
+A = TypeVar("A", bound=Accumulator)
+
+
+def function_name(node: exp.Expr) -> str | None:
+    """The lower-case name of a call, which may have a FILTER; None for anything else."""
+    function = node.this if isinstance(node, exp.Filter) else node
+    return function.name.lower() if isinstance(function, exp.Anonymous) else None
+
+
+def text_of(node: exp.Expr) -> str:
+    return node.sql(normalize_functions=False, comments=False)
+
+
+def split_calls(
+    tree: exp.Expr, is_call: Callable[[exp.Expr], bool], prefix: str | None = None
+) -> tuple[exp.Expr, dict[str, exp.Expr]]:
+    """A copy of the tree with a column in place of each outermost call, and the calls by column.
+
+    Calls come in the order of the text. A column is named by its call's text, which reads well in messages
+    but must not be stored; with `prefix`, by that and the call's number.
+    """
+    holder = exp.Paren(this=tree.copy())
+    found = [node for node in holder.this.walk(bfs=False, prune=is_call) if is_call(node)]
+    calls = {}
+    for number, call in enumerate(sorted(found, key=_start)):
+        name = text_of(call) if prefix is None else f"{prefix}{number}"
+        call.replace(exp.Column(this=exp.Identifier(this=name, quoted=False)))
+        calls[name] = call
+    return holder.this.pop(), calls
+
+
+def _start(call: exp.Expr) -> int:
+    return min((node.meta["start"] for node in call.walk() if "start" in node.meta), default=0)
+
+
+@dataclass
+class Shared:
+    """What the calls of one algebra have in common. Each piece is named after the first call to need it."""
+
+    schema: Mapping[str, pl.DataType]
+    offset_order: bool
+    bounded: bool
+    compiled: dict[str, Compiled] = field(default_factory=dict)
+    arguments: dict[str, Argument] = field(default_factory=dict)
+    accumulators: dict[Hashable, Accumulator] = field(default_factory=dict)
+
+
+class Call:
+    """One call, as the function that builds its aggregate sees it. Mistakes raise SqlError."""
+
+    def __init__(self, node: exp.Expr, usage: str, prefix: str, shared: Shared) -> None:
+        function = node.this if isinstance(node, exp.Filter) else node
+        self.name = function.name.lower()
+        self.operands: list[exp.Expr] = list(function.expressions)
+        self.condition: exp.Expr | None = node.expression.this if isinstance(node, exp.Filter) else None
+        self.shared = shared
+        self._usage = usage
+        self._prefix = prefix
+
+    def misuse(self, message: str) -> SqlError:
+        return SqlError(message, f"Write {self._usage}.")
+
+    def expect(self, *counts: int) -> None:
+        if len(self.operands) not in counts:
+            wanted = " or ".join(map(str, counts)) + (" argument" if counts == (1,) else " arguments")
+            raise self.misuse(f"{self.name} takes {wanted}, not {len(self.operands)}")
+
+    def refuse_if_bounded(self, fix: str) -> None:
+        if self.shared.bounded:
+            raise SqlError(f"a wheel cannot keep this {self.name}: its state grows with the input", fix)
+
+    def argument(self, place: int) -> Argument:
+        node = self.operands[place]
+        if isinstance(node, exp.Star | exp.Distinct):
+            raise self.misuse(
+                f"{self.name} does not take {'*' if isinstance(node, exp.Star) else 'DISTINCT'}"
+            )
+        return self.evaluated(node, place)
+
+    def number(self, place: int) -> Argument:
+        argument = self.argument(place)
+        if not argument.dtype.is_numeric():
+            text = text_of(self.operands[place])
+            raise SqlError(
+                f"{self.name} needs a number, but `{text}` is {describe(argument.dtype)}",
+                "Declare the field as int, float or decimal(p,s), or CAST it.",
+            )
+        return argument
+
+    def evaluated(self, node: exp.Expr, place: int) -> Argument:
+        """A per-record column. Where FILTER does not hold it is null, and so cannot fail."""
+        compiled = compile_expression(node, self.shared.schema)
+        if compiled.dtype == pl.Null:
+            raise self.misuse(f"an argument of {self.name} is always NULL")
+        if self.condition is not None:
+            if compile_expression(self.condition, self.shared.schema).dtype not in (pl.Boolean, pl.Null):
+                raise SqlError(
+                    f"FILTER needs a condition, not `{text_of(self.condition)}`", "Compare it with something."
+                )
+            node = exp.Case(ifs=[exp.If(this=self.condition.copy(), true=node.copy())])
+            compiled = compile_expression(node, self.shared.schema)
+        key = normalized(text_of(node))
+        if key not in self.shared.arguments:
+            name = f"{self._prefix}:{place}"
+            self.shared.arguments[key] = Argument(name, compiled.dtype)
+            self.shared.compiled[name] = compiled
+        return self.shared.arguments[key]
+
+    def positive(self, place: int) -> int:
+        node = self.operands[place]
+        if not (isinstance(node, exp.Literal) and node.is_int and 0 < int(node.name) < 2**31):
+            raise self.misuse(
+                f"{self.name} needs a whole number from 1 to {2**31 - 1}, not `{text_of(node)}`"
+            )
+        return int(node.name)
+
+    def fraction(self, place: int) -> float:
+        node = self.operands[place]
+        if not (isinstance(node, exp.Literal) and node.is_number and 0 <= float(node.name) <= 1):
+            raise SqlError(
+                f"{self.name} needs a fraction from 0 to 1, not `{text_of(node)}`",
+                f"For the 95th percentile, write {self.name}(x, 0.95).",
+            )
+        return float(node.name)
+
+    def use(self, kind: type[A], *settings: Any) -> A:
+        """The accumulator with these settings, which another call may have made already."""
+        key = (kind, *(each if isinstance(each, Hashable) else id(each) for each in settings))
+        return cast(A, self.shared.accumulators.setdefault(key, kind(self._prefix, *settings)))

@@ -1,0 +1,95 @@
+"""A weight for each distinct value: exact distinct counts, percentiles and top_k."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from transom.aggregates.accumulator import Argument, Columns, Finished
+from transom.aggregates.lists import OWNER, Listed, canonical, first_of_each, nest
+from transom.aggregates.totals import Limbs
+
+
+@dataclass(frozen=True)
+class Tally(Listed):
+    """How often each value came, or with `weight`, what its weights add up to."""
+
+    argument: Argument
+    weight: Argument | None = None
+    capacity: int | None = None  # keep only this many of the heaviest values, and so be approximate
+
+    @property
+    def item_fields(self) -> Mapping[str, pl.DataType]:
+        return {"value": self.argument.dtype, **self._weights}
+
+    @property
+    def top_dtype(self) -> pl.DataType:
+        weight = Limbs(self.weight.dtype).dtype if self.weight else pl.Int64()
+        return pl.List(pl.Struct({"value": self.argument.dtype, "weight": weight}))
+
+    @property
+    def distinct(self) -> pl.Expr:
+        return self.column("items").list.len().cast(pl.Int64)
+
+    def item(self) -> pl.Expr:
+        value = canonical(self.argument.column, self.argument.dtype).alias("value")
+        if self.weight is None:
+            return pl.when(value.is_not_null()).then(pl.struct(value, count=pl.lit(1, pl.Int64)))
+        limbs = zip(self._weights, Limbs(self.weight.dtype).split(self.weight.column), strict=True)
+        counts = value.is_not_null() & self.weight.column.is_not_null()
+        return pl.when(counts).then(pl.struct(value, *(limb.alias(name) for name, limb in limbs)))
+
+    def settle(self, merged: pl.DataFrame) -> Columns:
+        table = self.table(merged).group_by(OWNER, "value").agg(pl.col(*self._weights).sum())
+        if self.capacity is not None and table.height > self.capacity:
+            table = self._heaviest(table, self.capacity)
+        return self.state(table, merged.height)
+
+    def top(self, partials: pl.DataFrame, k: int) -> Finished:
+        weight = Finished(pl.col("count"))
+        if self.weight is not None:
+            weight = Limbs(self.weight.dtype).total([pl.col(name) for name in self._weights])
+        table = self._heaviest(self.table(partials), k)
+        entries = pl.lit(nest(table, pl.struct("value", weight=weight.value), partials.height))
+        if weight.error is None:
+            return Finished(entries)
+        return Finished(
+            entries, pl.lit(nest(table, weight.error, partials.height).list.drop_nulls().list.first())
+        )
+
+    def percentile(self, partials: pl.DataFrame, fraction: float) -> pl.Expr:
+        table = self.table(partials).with_columns(pl.col("value").cast(pl.Float64))
+        return pl.lit(interpolate(table, partials.height, fraction))
+
+    @property
+    def _weights(self) -> Mapping[str, pl.DataType]:
+        return Limbs(self.weight.dtype).fields if self.weight else {"count": pl.Int64()}
+
+    def _heaviest(self, table: pl.DataFrame, limit: int) -> pl.DataFrame:
+        weights = [pl.col(name) for name in self._weights]
+        if self.weight is not None:
+            weights = Limbs(self.weight.dtype).carried(weights)
+        descending = [False, *[True] * len(weights), False]
+        ranked = table.sort(OWNER, *weights, "value", descending=descending, nulls_last=True)
+        return first_of_each(ranked, limit)
+
+
+def interpolate(table: pl.DataFrame, height: int, fraction: float) -> pl.Series:
+    """Each owner's percentile, from a table of OWNER, a float `value` and its `count`."""
+    table = table.sort(OWNER, "value")
+    values, counts = table["value"].to_numpy(), table["count"].to_numpy()
+    sizes = np.zeros(height, np.int64)
+    np.add.at(sizes, table[OWNER].to_numpy(), counts)
+    filled = sizes > 0
+    share, rank = np.modf((sizes[filled] - 1) * fraction)
+    # Ranks run on from one owner to the next, so that one search serves them all.
+    below = (np.cumsum(sizes) - sizes)[filled] + rank.astype(np.int64)
+    ends = np.cumsum(counts)
+    low = values[np.searchsorted(ends, below, side="right")]
+    high = values[np.searchsorted(ends, below + (share > 0), side="right")]
+    result = np.full(height, np.nan)
+    # In halves, because the distance between two floats may be too large for one.
+    half_step = (high / 2 - low / 2) * share
+    result[filled] = np.where(share < 0.5, low + 2 * half_step, 2 * (low / 2 + half_step))
+    return pl.Series(result, nan_to_null=True)
