@@ -1,0 +1,18 @@
+"""The table of window kinds. A new kind is one module and one line here."""
+
+from collections.abc import Callable, Mapping
+
+from transom.windows.contract import Blueprint, Window
+from transom.windows.sliced import SlicedWindow
+
+KINDS: Mapping[str, Callable[[Blueprint], Window]] = {
+    "tumbling": SlicedWindow,
+    "sliding": SlicedWindow,
+    "hopping": SlicedWindow,
+    "cumulative": SlicedWindow,
+}
+
+
+def build_window(blueprint: Blueprint) -> Window:
+    """Check and compile a pipeline's window. Raises SettingsError."""
+    return KINDS[blueprint.settings.window.type](blueprint)

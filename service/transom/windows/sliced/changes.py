@@ -1,0 +1,64 @@
+"""For `output.updates`: which open windows have changed, and their values so far."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from transom.windows.sliced.closer import Closer
+from transom.windows.sliced.limits import Limits
+from transom.windows.sliced.overlaps import covered, each_window
+from transom.windows.sliced.partials import FILLER, FIRST, LAST, OPEN, OWNER, ints, only, with_arrays
+
+_RANGE = [*OWNER, FIRST, LAST]
+_FROM = "#from"
+
+
+class Changes:
+    """Kept in memory only: a new operator notes all that is stored as changed."""
+
+    def __init__(self, closer: Closer, limits: Limits) -> None:
+        self._closer = closer
+        self._limits = limits
+        self._noted: list[pl.DataFrame] = []
+
+    @property
+    def backlog(self) -> int:
+        return sum(frame.height for frame in self._noted)
+
+    def note(self, rows: pl.DataFrame) -> None:
+        if FILLER in rows.columns:
+            rows = rows.filter(~rows[FILLER])
+        if rows.height:
+            self._noted.append(only(rows, _RANGE))
+        if self._noted and self.backlog > 2 * self._noted[0].height + self._limits.close_rows:
+            self._noted = [pl.concat(self._noted).unique(maintain_order=True)]
+
+    def take(self) -> pl.DataFrame | None:
+        """Disjoint ranges of changed windows. What exceeds one transaction waits for the next call."""
+        if not self._noted:
+            return None
+        noted = pl.concat(self._noted)
+        rows, starts = covered(noted, ints(noted, FIRST), ints(noted, LAST))
+        order = np.argsort(rows)  # the longest waiting first
+        ranges = with_arrays(noted[rows[order]], {FIRST: starts[order]})
+        sizes = np.cumsum(ints(ranges, LAST) - ints(ranges, FIRST) + 1)
+        count = int(np.searchsorted(sizes, self._limits.close_rows)) + 1
+        self._noted = [only(ranges, _RANGE).slice(count)] if count < ranges.height else []
+        return ranges.head(count)
+
+    def values(self, changed: pl.DataFrame, pieces: Iterable[pl.DataFrame]) -> pl.DataFrame | None:
+        """Result rows for `changed`, given at least all the stored rows that count in those windows."""
+        spans = changed.group_by(OWNER).agg(
+            pl.col(FIRST).min().alias(_FROM), (pl.col(LAST).max() + 1).alias(OPEN)
+        )
+        overlaps = (pl.col(FIRST) < pl.col(OPEN)) & (pl.col(LAST) >= pl.col(_FROM))
+        found = [piece.join(spans, on=OWNER).filter(overlaps) for piece in pieces]
+        if not any(piece.height for piece in found):
+            return None
+        rows = pl.concat(found)
+        totals = self._closer.totals(
+            with_arrays(rows, {FIRST: np.maximum(ints(rows, FIRST), ints(rows, _FROM))})
+        )
+        totals = totals.join(each_window(changed), on=[*OWNER, FIRST], how="semi")
+        return self._closer.results(totals) if totals.height else None

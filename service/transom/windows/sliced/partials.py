@@ -1,0 +1,54 @@
+"""A partial row: TASK, GROUP and an aggregate state that counts in the windows FIRST to LAST."""
+
+from collections.abc import Mapping
+from typing import Final
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from transom.columns import GROUP, TASK
+from transom.hashing import stable_hash
+from transom.windows.sliced.rulers import Ints
+
+# These are stored, and cross the exchange.
+FIRST: Final = "#first"  # Int64: a window's number
+LAST: Final = "#last"  # Int64: a window's number
+PLACE: Final = "#place"  # Int64: FIRST, followed by SHARD_BITS of the group's hash
+FILLER: Final = "#filler"  # Boolean, only with `fill_empty`: the row just asks for empty windows
+
+OPEN: Final = "#open"  # Int64: the group's first window that is not being closed
+
+OWNER: Final = (TASK, GROUP)
+
+SHARD_BITS: Final = 12
+SHARDS: Final = 1 << SHARD_BITS
+# Beyond every place, with room for arithmetic.
+LEAST_PLACE: Final = -(2**62)
+GREATEST_PLACE: Final = 2**62
+
+
+def ints(frame: pl.DataFrame, name: str) -> Ints:
+    return frame.get_column(name).to_numpy()
+
+
+def with_arrays(frame: pl.DataFrame, arrays: Mapping[str, NDArray[np.integer]]) -> pl.DataFrame:
+    """`with_columns` without the fixed cost of a plan."""
+    kept = [column for column in frame.get_columns() if column.name not in arrays]
+    return pl.DataFrame([*kept, *(pl.Series(name, values) for name, values in arrays.items())])
+
+
+def only(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """`select` without the fixed cost of a plan, and with no name read as a pattern."""
+    return pl.DataFrame([frame.get_column(name) for name in names])
+
+
+def places_of(rows: pl.DataFrame) -> Ints:
+    # The top bits, because the exchange may have sorted groups into tasks by the low ones.
+    shards = (stable_hash(rows[GROUP]) >> np.uint64(64 - SHARD_BITS)).astype(np.int64)
+    return ints(rows, FIRST) * SHARDS + shards
+
+
+def windows_before(stops: Ints | int, places: Ints) -> Ints:
+    """How many windows of a place's group lie from that place up to, and not at, the stop."""
+    return (stops - places + (SHARDS - 1)) >> SHARD_BITS

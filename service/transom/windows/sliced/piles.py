@@ -1,0 +1,98 @@
+"""Which blocks are merged, and how a frame too large for one block is cut."""
+
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from transom.aggregates import Algebra
+from transom.columns import TASK
+from transom.windows.sliced.limits import Limits
+from transom.windows.sliced.partials import PLACE, ints, only, with_arrays
+from transom.windows.sliced.rulers import Ints
+from transom.windows.sliced.shelved import Block, ShelvedBlocks
+
+_PILE = "#pile"
+_ALL_BITS = 64
+_CUT_BITS = 4  # a cell has 16 cells within it
+
+
+class Piles:
+    """A cell is a range of places that share their leading bits; a pile is its blocks of about one size.
+
+    New rows enter the widest cell. A full pile is merged, and if the outcome is too large for a block it
+    is cut among narrower cells. So no merge takes more than a few blocks, however large the state.
+    """
+
+    def __init__(self, blocks: ShelvedBlocks, algebra: Algebra, keys: list[str], limits: Limits) -> None:
+        self._blocks = blocks
+        self._algebra = algebra
+        self._keys = keys
+        self._limits = limits
+        self._added_bytes = 0
+
+    def add(self, rows: pl.DataFrame) -> None:
+        for task, frame in self._merged(rows, TASK):
+            self._added_bytes += self._write(task, _ALL_BITS, frame)
+
+    def merge_crowded(self, cursors: Mapping[int, int]) -> None:
+        # Hashing fills sibling cells at the same moment. This spreads their merges over some commits.
+        allowance = 4 * self._added_bytes + self._limits.close_bytes
+        self._added_bytes = 0
+        while allowance > 0 and (piles := self._take_crowded()):
+            frames = [self._blocks.read(block, cursors[block.task]) for pile in piles for block in pile]
+            numbers = [number for number, pile in enumerate(piles) for _ in pile]
+            labels = np.repeat(numbers, [frame.height for frame in frames])
+            for pile in piles:
+                for block in pile:
+                    self._blocks.delete(block)
+                    allowance -= block.size
+            for number, frame in self._merged(with_arrays(pl.concat(frames), {_PILE: labels}), _PILE):
+                self._write(piles[number][0].task, piles[number][0].cell_bits, frame)
+
+    def _take_crowded(self) -> list[list[Block]]:
+        """As many full piles as fit in memory together, so that one plan merges them all."""
+        piles: list[list[Block]] = []
+        load = 0.0
+        full = self._limits.pile_blocks
+        for name in list(self._blocks.grown):
+            pile = list(self._blocks.piles.get(name, ()))
+            if len(pile) >= full:
+                piles.append(pile[: 2 * full])
+                load += sum(self._limits.load(block.rows, block.size) for block in piles[-1])
+            if len(pile) < 3 * full:
+                del self._blocks.grown[name]
+            if load >= 1:
+                break
+        return piles
+
+    def _merged(self, rows: pl.DataFrame, label: str) -> Iterator[tuple[int, pl.DataFrame]]:
+        """For each value of `label` its rows, merged and in order of PLACE."""
+        merged = self._algebra.merge(rows, [label, *self._keys])
+        labels = ints(merged, label)
+        order = _order(labels, ints(merged, PLACE))
+        stored = only(merged, [*self._keys, *self._algebra.state_schema]).rechunk()
+        for begin, end in _runs(labels[order]):
+            yield int(labels[order[begin]]), stored[order[begin:end]]
+
+    def _write(self, task: int, cell_bits: int, frame: pl.DataFrame) -> int:
+        places = ints(frame, PLACE)
+        differing = (int(places[0]) ^ int(places[-1])) % 2**_ALL_BITS
+        if not differing or frame.estimated_size() <= self._limits.block_bytes:
+            return self._blocks.write(task, cell_bits, frame).size
+        cell_bits = (differing.bit_length() - 1) // _CUT_BITS * _CUT_BITS
+        # Copies, not slices: a cached slice would keep the whole frame in memory.
+        parts = (frame[np.arange(begin, end)] for begin, end in _runs(places >> cell_bits))
+        return sum(self._write(task, cell_bits, part) for part in parts)
+
+
+def _order(labels: Ints, places: Ints) -> Ints:
+    """The order by label, then place. NumPy sorts 16-bit keys by radix, and most frames are that narrow."""
+    keys = [values - values.min() for values in (places, labels)]
+    return np.lexsort([key.astype(np.uint16) if key.max() < 2**16 else key for key in keys])
+
+
+def _runs(values: Ints) -> Iterator[tuple[int, int]]:
+    """Where each run of equal values begins and ends."""
+    return pairwise([0, *(np.flatnonzero(values[1:] != values[:-1]) + 1).tolist(), len(values)])
