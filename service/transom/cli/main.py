@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from transom.cli.check import check
 from transom.cli.schema import schema
 from transom.cli.status import status
 from transom.problems import UserError
@@ -22,6 +23,7 @@ def _commands() -> None:
     pass
 
 
+app.command()(check)
 app.command()(schema)
 app.command()(status)
 

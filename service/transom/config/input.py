@@ -106,7 +106,7 @@ class InputSettings(Section):
         Annotated[
             FieldSettings, BeforeValidator(_long_field, json_schema_input_type=TypeName | FieldSettings)
         ],
-    ] = {}
+    ] = Field(default={})
     partitioned_by_key: bool = True
 
     @field_validator("schema_file")

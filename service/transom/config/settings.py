@@ -162,7 +162,7 @@ class PipelineSettings(Section):
     """One way from input topics through windows to an output."""
 
     input: InputSettings
-    derive: dict[str, Text] = {}
+    derive: dict[str, Text] = Field(default={})
     where: Text | None = None
     group_by: tuple[Text, ...] = ("key",)
     window: WindowSettings
@@ -202,5 +202,5 @@ class Config(Section):
     schema_registry: RegistrySettings | None = None
     state: StateSettings = StateSettings()
     http: HttpSettings = HttpSettings()
-    functions: dict[str, Text] = {}
+    functions: dict[str, Text] = Field(default={})
     pipelines: dict[str, PipelineSettings] = Field(min_length=1)

@@ -83,7 +83,7 @@ class WheelSettings(Section):
 
     type: Literal["wheel"]
     emit_levels: tuple[Level, ...] = ()
-    retain_ms: dict[Level, Length] = {}
+    retain_ms: dict[Level, Length] = Field(default={})
 
 
 TimeWindowSettings = TumblingSettings | SlidingSettings | CumulativeSettings
@@ -91,3 +91,13 @@ WindowSettings = Annotated[
     TimeWindowSettings | SessionSettings | CountSettings | OverSettings | WheelSettings,
     Field(discriminator="type"),
 ]
+WINDOW_TYPES: Final[dict[str, type[Section]]] = {
+    "tumbling": TumblingSettings,
+    "sliding": SlidingSettings,
+    "hopping": SlidingSettings,
+    "cumulative": CumulativeSettings,
+    "session": SessionSettings,
+    "count": CountSettings,
+    "over": OverSettings,
+    "wheel": WheelSettings,
+}

@@ -1,0 +1,66 @@
+"""Which names columns may have."""
+
+from collections.abc import Iterator
+
+from transom.config.settings import PipelineSettings, WheelSettings
+from transom.problems import Problem, SettingPath
+
+
+def built_in_columns(settings: PipelineSettings) -> list[str]:
+    """The result columns that Transom adds to this pipeline's own."""
+    window = settings.window
+    columns = ["event_time"] if window.type == "over" else ["window_start", "window_end"]
+    if isinstance(window, WheelSettings) and window.emit_levels:
+        columns.append("level")
+    if settings.late.policy == "fire_per_message":
+        columns.append("late")
+    if settings.top is not None:
+        columns.append("rank")
+    return columns
+
+
+def name_problems(settings: PipelineSettings) -> Iterator[Problem]:
+    """Each problem's path ends in the name at fault."""
+    built_in = built_in_columns(settings)
+    fields, derived = settings.input.fields, settings.derive
+    # The columns of a record that also appear in its results.
+    shown = {*settings.group_by, *((*fields, *derived) if settings.window.type == "over" else ())}
+    entries: list[SettingPath] = [
+        *(("input", "fields", name) for name in fields),
+        *(("derive", name) for name in derived),
+        *(("aggregates", name) for name in settings.aggregates),
+    ]
+    for path in entries:
+        section, name = path[0], str(path[-1])
+        if section == "aggregates":
+            reserved = name in built_in or (name == "key" and name in shown)
+            taken = name in shown
+        else:
+            reserved = name in ("key", "event_time") or (name in built_in and name in shown)
+            taken = section == "derive" and name in fields
+        if flaw := _flaw(name):
+            yield Problem(path, flaw, _rename(settings, path, "value"))
+        elif reserved:
+            yield Problem(path, f"`{name}` is a built-in column here", _rename(settings, path, f"my_{name}"))
+        elif taken:
+            other = "a declared field" if name in fields else "a derived column"
+            yield Problem(path, f"`{name}` is already {other}", _rename(settings, path, f"{name}_2"))
+
+
+def _flaw(name: str) -> str | None:
+    if not name.strip() or not name.isprintable():
+        return "a column's name must be printable text"
+    if name.startswith("#"):
+        return "names that start with `#` are kept for Transom's own columns"
+    if name == "*" or (name.startswith("^") and name.endswith("$")):
+        return "this name would be read as a pattern for several columns"
+    return None
+
+
+def _rename(settings: PipelineSettings, path: SettingPath, new: str) -> str:
+    if path[0] != "input":
+        return f"rename it, for example to `{new}`"
+    name = str(path[-1])
+    field = settings.input.fields[name]
+    declaration = f'{new}: {{type: "{field.type}", path: "{field.path or name}"}}'
+    return f"rename it, and keep its place in the record: `{declaration}`"

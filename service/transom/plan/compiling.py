@@ -1,0 +1,219 @@
+"""Compiles one pipeline. It goes on past each problem, and keeps quiet about what merely follows from one."""
+
+from collections.abc import Iterable, Mapping
+from typing import Final
+
+import polars as pl
+from pydantic import TypeAdapter
+from sqlglot import exp
+
+from transom.aggregates.catalog import is_aggregate
+from transom.aggregates.plugins import Plugin
+from transom.columns import KEPT
+from transom.config.draft import Draft, plain_window
+from transom.config.names import built_in_columns, name_problems
+from transom.config.rules import combination_problems
+from transom.config.settings import LateSettings, WatermarkSettings, WindowSettings
+from transom.config.values import choose
+from transom.formats.json_output import JsonEncoder
+from transom.plan.groups import Groups
+from transom.plan.pipeline import TIMESTAMP, Stages
+from transom.problems import Problem, SettingPath, SettingsError
+from transom.sql import Compiled, SqlError, compile_expression, describe, parse
+from transom.windows.contract import Blueprint, Window
+from transom.windows.kinds import build_window
+
+_BOUNDS: Final = {"window_start": TIMESTAMP, "window_end": TIMESTAMP}
+
+
+class Compilation:
+    """Its parts make a plan only if `problems` is empty and the draft was undamaged."""
+
+    def __init__(self, draft: Draft, plugins: Mapping[str, Plugin], broken_functions: Iterable[str]) -> None:
+        self._draft, self._settings, self._plugins = draft, draft.settings, plugins
+        clashes = list(name_problems(draft.settings))
+        self.problems = [*combination_problems(draft), *clashes]
+        self._refused = {problem.path for problem in clashes}
+        self._broken = {*draft.broken_names, *broken_functions, *(str(p.path[-1]) for p in clashes)}
+        # With a whole section gone, any unknown name may be one that it defined.
+        self._blind = draft.lost("input", "fields") or draft.lost("derive")
+
+        self._schema: dict[str, pl.DataType] = {"key": pl.String(), "event_time": TIMESTAMP}
+        self._schema |= {n: t for n, t in self._settings.input.dtypes.items() if n not in self._broken}
+        self._steps = self._row_steps()
+        self.groups = Groups(self._group_columns())
+        self.window = self._window()
+        self._blind |= self.window is None or not draft.sound("group_by", "window.type", "late")
+        self._blind |= draft.lost("aggregates")
+        columns = self._result_columns()
+        self._having = self._condition("having", {n: t for n, t in columns.items() if n != "rank"})
+        self._check_top(columns)
+        self.result_schema = self._picked(columns)
+
+    def stages(self, window: Window) -> Stages:
+        compiled = [*(c for step in self._steps for c in step.values()), *window.arguments.values()]
+        time_format = self._settings.output.time_format if self._settings.output else "iso"
+        return Stages(
+            steps=tuple(self._steps),
+            reads=frozenset(self.groups.schema.keys() - {"key"}).union(*(c.columns for c in compiled)),
+            having=self._having,
+            key_encoder=JsonEncoder(self.groups.schema, time_format),
+            update_key_encoder=JsonEncoder(self.groups.schema | _BOUNDS, time_format),
+        )
+
+    def _row_steps(self) -> list[dict[str, Compiled]]:
+        """As few steps as the expressions' use of each other allows: each step has a fixed cost."""
+        entries: dict[str, Compiled | None] = {}
+        for name, text in self._settings.derive.items():
+            if ("derive", name) in self._refused:
+                continue
+            entries[name] = compiled = self._compile(("derive", name), text, self._schema)
+            if compiled is None:
+                self._broken.add(name)
+            else:
+                self._schema[name] = compiled.dtype
+        entries[KEPT] = self._condition("where", self._schema)
+        steps: list[dict[str, Compiled]] = []
+        for name, compiled in entries.items():
+            if compiled is not None:
+                if not steps or not compiled.columns.isdisjoint(steps[-1]):
+                    steps.append({})
+                steps[-1][name] = compiled
+        return steps
+
+    def _compile(self, path: SettingPath, text: str, schema: Mapping[str, pl.DataType]) -> Compiled | None:
+        try:
+            tree = parse(text)
+            if self._follows_from_a_problem(tree, schema):
+                return None
+            self._check_row_by_row(path, tree, schema)
+            return compile_expression(tree, schema)
+        except SqlError as error:
+            self.problems.append(Problem(path, error.message, error.fix))
+            return None
+
+    def _follows_from_a_problem(self, tree: exp.Expr, schema: Mapping[str, pl.DataType]) -> bool:
+        unknown = {column.name for column in tree.find_all(exp.Column)} - schema.keys()
+        called = {call.name for call in tree.find_all(exp.Anonymous)}
+        return bool(unknown and self._blind) or not self._broken.isdisjoint(unknown | called)
+
+    def _check_row_by_row(self, path: SettingPath, tree: exp.Expr, schema: Mapping[str, pl.DataType]) -> None:
+        if any(is_aggregate(node, self._plugins) for node in tree.walk()):
+            raise SqlError(
+                f"`{path[0]}` cannot call an aggregate",
+                "name it in `aggregates` and use that name in `having`; `output.columns` can leave it out",
+            )
+        for name in sorted({column.name for column in tree.find_all(exp.Column)} - schema.keys()):
+            if path[0] == "having" and name in self._schema:
+                raise SqlError(
+                    f"`{name}` is a column of records, and `having` sees results",
+                    "filter records with `where`, or add the column to `group_by`",
+                )
+            if path[0] == "derive" and name in self._settings.derive and name != path[1]:
+                raise SqlError(f"`{name}` is derived further down", "move it above this entry")
+
+    def _condition(self, setting: str, schema: Mapping[str, pl.DataType]) -> Compiled | None:
+        text = getattr(self._settings, setting)
+        compiled = None if text is None else self._compile((setting,), text, schema)
+        if compiled is not None and compiled.dtype != pl.Boolean:
+            message = f"this gives {describe(compiled.dtype)}, not true or false"
+            self.problems.append(Problem((setting,), message, "write a condition, such as `x > 0`"))
+        return compiled
+
+    def _known(self, path: SettingPath, name: str, columns: Iterable[str], what: str) -> bool:
+        if name not in columns and name not in self._broken and not self._blind:
+            self.problems.append(Problem(path, f"`{name}` is not {what}", choose(name, columns)))
+        return name in columns
+
+    def _each_once(self, path: SettingPath, names: tuple[str, ...]) -> None:
+        if len(set(names)) < len(names):
+            self.problems.append(Problem(path, "a column is listed twice", "list each once"))
+
+    def _group_columns(self) -> dict[str, pl.DataType]:
+        self._each_once(("group_by",), self._settings.group_by)
+        columns = {}
+        for place, name in enumerate(self._settings.group_by):
+            if self._known(("group_by", place), name, self._schema, "a declared field or a derived column"):
+                columns[name] = self._schema[name]
+            else:
+                self._broken.add(name)
+        return columns
+
+    def _window(self) -> Window | None:
+        """Built from the aggregates that are sound, so that `having` and the rest can be checked too."""
+        settings = self._settings
+        if self._draft.lost("window"):
+            return None
+        if self.problems or self._draft.damaged:
+            # A window kind is never shown a combination that the rules refuse.
+            plain: WindowSettings = TypeAdapter(WindowSettings).validate_python(
+                plain_window(settings.window.type)
+            )
+            usable = {"window": plain, "late": LateSettings(), "watermark": WatermarkSettings(), "top": None}
+            fields = {name: field for name, field in settings.input.fields.items() if name in self._schema}
+            settings = settings.model_copy(
+                update=usable
+                | {
+                    "input": settings.input.model_copy(update={"fields": fields}),
+                    "derive": {name: text for name, text in settings.derive.items() if name in self._schema},
+                    "group_by": tuple(self.groups.schema),
+                    "output": None,
+                }
+            )
+        entries = {name: text for name, text in settings.aggregates.items() if self._worth_trying(name, text)}
+        while entries:
+            settings = settings.model_copy(update={"aggregates": entries})
+            try:
+                return build_window(Blueprint(settings, self._schema, self._plugins, settings.regrouped))
+            except SettingsError as error:
+                self.problems += error.problems
+                failed = {
+                    str(p.path[1]) for p in error.problems if p.path[:1] == ("aggregates",) and p.path[1:]
+                }
+                self._broken |= failed
+                if failed.isdisjoint(entries):
+                    break
+                entries = {name: text for name, text in entries.items() if name not in failed}
+        return None
+
+    def _worth_trying(self, name: str, text: str) -> bool:
+        try:
+            if ("aggregates", name) not in self._refused and not self._follows_from_a_problem(
+                parse(text), self._schema
+            ):
+                return True
+        except SqlError as error:
+            self.problems.append(Problem(("aggregates", name), error.message, error.fix))
+        self._broken.add(name)
+        return False
+
+    def _result_columns(self) -> dict[str, pl.DataType]:
+        """Every column that a result can have, in the default order."""
+        built_in = built_in_columns(self._settings)
+        bounds = {"event_time": TIMESTAMP} if "event_time" in built_in else _BOUNDS
+        added: dict[str, pl.DataType] = {"level": pl.String(), "late": pl.Boolean(), "rank": pl.Int64()}
+        results = {} if self.window is None else dict(self.window.results)
+        return bounds | self.groups.schema | results | {n: t for n, t in added.items() if n in built_in}
+
+    def _check_top(self, columns: Mapping[str, pl.DataType]) -> None:
+        top = self._settings.top
+        choices = [name for name in columns if name not in ("rank", "late")]
+        if (
+            top
+            and self._known(("top", "by"), top.by, choices, "a result column")
+            and columns[top.by].is_nested()
+        ):
+            message = f"`{top.by}` is a {describe(columns[top.by])}, which has no order"
+            self.problems.append(Problem(("top", "by"), message, "rank by a number, a time or text"))
+
+    def _picked(self, columns: dict[str, pl.DataType]) -> dict[str, pl.DataType]:
+        output = self._settings.output
+        if output is None or output.columns is None:
+            return columns
+        self._blind |= not self._draft.sound("top", "window")
+        self._each_once(("output", "columns"), output.columns)
+        return {
+            name: columns[name]
+            for place, name in enumerate(output.columns)
+            if self._known(("output", "columns", place), name, columns, "a result column")
+        }

@@ -1,0 +1,138 @@
+"""From a config to its plans, or to all that is wrong with it."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Final
+
+from transom.aggregates.plugins import Plugin, load_plugins
+from transom.config.document import Document
+from transom.config.draft import Draft, draft_pipeline
+from transom.config.settings import Config, HttpSettings, KafkaSettings, RegistrySettings, StateSettings
+from transom.config.shared import pipeline_name_problems, section_problems
+from transom.config.validation import validate
+from transom.config.values import Section, choose
+from transom.config.variables import fill_variables
+from transom.plan.compiling import Compilation
+from transom.plan.fingerprint import fingerprint
+from transom.plan.formats import format_problems
+from transom.plan.pipeline import Plan
+from transom.plan.topics import Topics, topic_problems
+from transom.problems import Problem, SettingPath, SettingsError, UsageError
+
+_SECTIONS: Final[dict[str, type[Section]]] = {
+    "kafka": KafkaSettings,
+    "schema_registry": RegistrySettings,
+    "state": StateSettings,
+    "http": HttpSettings,
+}
+
+
+@dataclass(frozen=True)
+class Deployment:
+    config: Config
+    plans: Mapping[str, Plan]
+
+    def pick(self, name: str | None) -> Plan:
+        """The pipeline that `--pipeline` names. Without a name there must be only one."""
+        if name is None and len(self.plans) > 1:
+            raise UsageError(
+                f"the config has several pipelines; pick one with --pipeline: {', '.join(self.plans)}"
+            )
+        if name is not None and name not in self.plans:
+            raise UsageError(f"the config has no pipeline `{name}`; {choose(name, self.plans)}")
+        return self.plans[name or next(iter(self.plans))]
+
+    def only(self, name: str | None) -> "Deployment":
+        """For commands that take every pipeline unless `--pipeline` names one."""
+        return self if name is None else replace(self, plans={name: self.pick(name)})
+
+
+def load(path: Path | str) -> Deployment:
+    """Raises UsageError, whose message has every problem."""
+    return deployment_from(Document.read(Path(path)))
+
+
+def plan_from(pipeline: Document | Mapping[str, object], name: str = "test") -> Plan:
+    """One pipeline on its own, with every other setting at its default."""
+    document = pipeline if isinstance(pipeline, Document) else Document(pipeline)
+    return deployment_from(document.as_pipeline(name)).plans[name]
+
+
+def deployment_from(source: Document | Mapping[str, object]) -> Deployment:
+    document = source if isinstance(source, Document) else Document(source)
+    data, unfilled = fill_variables(document.data, os.environ)
+    config, invalid = validate(Config, data, document.directory)
+    given: dict[str, Any] = data if isinstance(data, dict) else {}
+    pipelines = _mapping(given.get("pipelines"))
+
+    found = [*invalid, *_shared_problems(given), *pipeline_name_problems(pipelines)]
+    plugins, broken_functions = _plugins(_mapping(given.get("functions")), found)
+    drafts: dict[str, Draft] = {}
+    for name, pipeline in pipelines.items():
+        known = [replace(p, path=p.path[2:]) for p in unfilled if p.path[:2] == ("pipelines", name)]
+        if (draft := draft_pipeline(pipeline, document.directory, known)) is not None:
+            drafts[name] = draft
+    prefix = str(_mapping(given.get("kafka")).get("prefix", KafkaSettings().prefix))
+    found += topic_problems(drafts, prefix)
+    compiled = {name: Compilation(draft, plugins, broken_functions) for name, draft in drafts.items()}
+    has_registry = given.get("schema_registry") is not None
+    for name, compilation in compiled.items():
+        found += _under(("pipelines", name), compilation.problems)
+        unreadable = format_problems(drafts[name], compilation.result_schema, has_registry)
+        found += _under(("pipelines", name), unreadable)
+
+    # A value whose variable is not set is wrong for that reason alone.
+    excused = {problem.path for problem in unfilled}
+    problems = [*document.problems, *unfilled, *(problem for problem in found if problem.path not in excused)]
+    if problems or config is None:
+        raise document.error(problems)
+    return Deployment(config, {name: _plan(name, config, compiled[name]) for name in config.pipelines})
+
+
+def _plan(name: str, config: Config, compilation: Compilation) -> Plan:
+    settings, group_id = config.pipelines[name], f"{config.kafka.prefix}.{name}"
+    assert compilation.window is not None, "a window that cannot be built is a problem"
+    return Plan(
+        name=name,
+        settings=settings,
+        group_id=group_id,
+        topics=Topics.of(settings, group_id),
+        groups=compilation.groups,
+        window=compilation.window,
+        result_schema=compilation.result_schema,
+        fingerprint=fingerprint(settings, config.functions),
+        stages=compilation.stages(compilation.window),
+    )
+
+
+def _shared_problems(given: Mapping[str, object]) -> Iterator[Problem]:
+    """Checks each section's valid settings, even where others in it are not."""
+    for name, model in _SECTIONS.items():
+        data = _mapping(given.get(name))
+        bad = {problem.path[0] for problem in validate(model, data, Path())[1]}
+        section, _ = validate(model, {key: data[key] for key in data if key not in bad}, Path())
+        if section is not None:
+            yield from _under((name,), section_problems(section))
+
+
+def _plugins(functions: Mapping[str, object], found: list[Problem]) -> tuple[dict[str, Plugin], set[str]]:
+    """The plug-ins that load, and the names of those that do not."""
+    plugins: dict[str, Plugin] = {}
+    reported = {problem.path for problem in found}
+    for name, target in functions.items():
+        try:
+            if ("functions", name) not in reported:
+                plugins |= load_plugins({name: str(target)})
+        except SettingsError as error:
+            found.extend(error.problems)
+    return plugins, functions.keys() - plugins.keys()
+
+
+def _mapping(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _under(path: SettingPath, problems: Iterable[Problem]) -> list[Problem]:
+    return [replace(problem, path=path + problem.path) for problem in problems]

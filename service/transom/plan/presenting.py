@@ -1,0 +1,101 @@
+"""From a window's results to the rows and keys that users see."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Final
+
+import polars as pl
+
+from transom.columns import END, ERROR, GROUP, KEY, START, TIME
+from transom.formats.times import iso_text
+from transom.plan.pipeline import TIMESTAMP, Plan
+from transom.sql import evaluate
+
+_MAX_GROUP_TEXT: Final = 500
+_NONE_FAILED: Final = pl.DataFrame(schema={KEY: pl.Binary, ERROR: pl.String})
+
+
+@dataclass(frozen=True)
+class Presented:
+    rows: pl.DataFrame  # in `Plan.result_schema`
+    keys: pl.Series  # Binary: each row's Kafka key
+    failed: pl.DataFrame  # KEY, and in ERROR a detail that names the window and the group
+    _plan: Plan = field(repr=False)
+    _whole: pl.DataFrame = field(repr=False)  # `rows` with all their columns
+
+    def failures(self, places: Sequence[int] | pl.Series, errors: Sequence[str] | pl.Series) -> pl.DataFrame:
+        """As `failed`, for the rows at these places: they turned out to be too big, or not to encode."""
+        rows = self._whole[pl.Series(values=places, dtype=pl.UInt32)]
+        return _failures(self._plan, rows.with_columns(pl.Series(ERROR, errors, pl.String)))
+
+
+def present(plan: Plan, rows: pl.DataFrame, *, late: bool = False, running: bool = False) -> Presented:
+    """`late` is for `Judged.fired`, and `running` for `Operator.running`. A group's rows keep their order.
+
+    Running rows skip `having`, or an update that stopped passing it would never be superseded. One that
+    fails is left out: the window's result reports it, once.
+    """
+    rows = _with_visible_columns(plan, rows, late)
+    having = None if running else plan.stages.having
+    if having is not None:
+        rows = evaluate(rows, {"#having": having})
+    failed = _NONE_FAILED
+    if ERROR in rows.columns and rows[ERROR].null_count() < rows.height:
+        failed = failed if running else _failures(plan, rows.filter(pl.col(ERROR).is_not_null()))
+        rows = rows.filter(pl.col(ERROR).is_null())
+    if having is not None:
+        rows = rows.filter(pl.col("#having"))
+    if plan.settings.top is not None:
+        rows = rows.with_columns(rank=pl.lit(None, pl.Int64)) if late or running else _top(plan, rows)
+    keys = plan.stages.update_key_encoder.encode(rows)["value"] if running else _keys(plan, rows)
+    return Presented(rows[list(plan.result_schema)], keys.alias(KEY), failed, plan, rows)
+
+
+def _bounds(plan: Plan) -> dict[str, str]:
+    return (
+        {"event_time": TIME}
+        if plan.settings.window.type == "over"
+        else {"window_start": START, "window_end": END}
+    )
+
+
+def _with_visible_columns(plan: Plan, rows: pl.DataFrame, late: bool) -> pl.DataFrame:
+    # Set as Series: unlike expressions, they need no query plan.
+    columns = {column.name: column for column in (*rows, *plan.groups.decode(rows[GROUP]))}
+    columns |= {name: rows[source].cast(TIMESTAMP) for name, source in _bounds(plan).items()}
+    if plan.settings.late.policy == "fire_per_message":
+        columns["late"] = pl.repeat(late, rows.height, eager=True)
+    return pl.DataFrame(columns)
+
+
+def _keys(plan: Plan, rows: pl.DataFrame) -> pl.Series:
+    return rows[GROUP] if plan.groups.by_key_alone else plan.stages.key_encoder.encode(rows)["value"]
+
+
+def _top(plan: Plan, rows: pl.DataFrame) -> pl.DataFrame:
+    top = plan.settings.top
+    assert top is not None
+    groups = plan.groups.raw(rows[GROUP])
+    ranked = groups[top.by] if top.by in groups.columns else rows[top.by]
+    order = pl.DataFrame(
+        {str(i): column for i, column in enumerate([rows[END], rows[START], ranked, *groups])}
+    )
+    descending = [False, False, top.order == "desc", *[False] * groups.width]
+    places = order.select(pl.arg_sort_by(order.columns, descending=descending, nulls_last=True)).to_series()
+    rank = pl.int_range(1, pl.len() + 1, dtype=pl.Int64).over(END, START)
+    return rows[places].with_columns(rank=rank).filter(pl.col("rank") <= top.n)
+
+
+def _failures(plan: Plan, rows: pl.DataFrame) -> pl.DataFrame:
+    groups = plan.stages.key_encoder.encode(rows)["value"].cast(pl.String).str.head(_MAX_GROUP_TEXT)
+    times = rows[list(_bounds(plan).values())].rows()
+    details = [
+        f"{_window_text(bounds_ms)}, group {group}: {error}"
+        for bounds_ms, group, error in zip(times, groups, rows[ERROR], strict=True)
+    ]
+    return pl.DataFrame({KEY: _keys(plan, rows), ERROR: pl.Series(details, dtype=pl.String)})
+
+
+def _window_text(bounds_ms: tuple[int, ...]) -> str:
+    times = [iso_text(time_ms) for time_ms in bounds_ms]
+    return f"row at {times[0]}" if len(times) == 1 else f"window {times[0]} to {times[1]}"

@@ -1,0 +1,87 @@
+"""What `transom check` prints. It shows nothing from `client`, a URL or the token."""
+
+from collections.abc import Iterator, Sequence
+
+from transom.config.units import duration_text
+from transom.plan.acls import acls
+from transom.plan.deployment import Deployment
+from transom.plan.pipeline import Plan
+from transom.sql import describe
+
+
+def summary(deployment: Deployment) -> str:
+    made = "created if missing, but for inputs" if deployment.config.kafka.create_topics else "must all exist"
+    parts = []
+    for plan in deployment.plans.values():
+        topics = [
+            (need.role, need.name, need.partitions, " ".join(f"{k}={v}" for k, v in need.configs.items()))
+            for need in plan.topics.needs
+        ]
+        parts.append(_table(f"Pipeline {plan.name}", list(_steps(plan))))
+        parts.append(_table(f"Topics ({made})", [("role", "name", "partitions", "needs"), *topics]))
+    operations: dict[tuple[str, str, str], list[str]] = {}
+    for acl in acls(deployment):
+        resource = (_title(acl.resource), acl.name, acl.pattern.lower())
+        operations.setdefault(resource, []).append(_title(acl.operation))
+    rows = [(*resource, ", ".join(names)) for resource, names in operations.items()]
+    parts.append(_table("ACLs", [("resource", "name", "pattern", "operations"), *rows]))
+    return "\n\n".join(parts)
+
+
+def _steps(plan: Plan) -> Iterator[tuple[str, str]]:
+    settings = plan.settings
+    time, watermark = settings.input.time, settings.watermark
+    yield "read", f"{settings.input.format} from {', '.join(plan.topics.inputs)}"
+    yield (
+        "time",
+        {"kafka": "the Kafka timestamp", "ingest": "when read"}.get(time.source, f"field {time.field}"),
+    )
+    yield from (("derive", f"{name} = {text}") for name, text in settings.derive.items())
+    if settings.where is not None:
+        yield "where", settings.where
+    regrouped = f"; regrouped, since {settings.regrouped_because}" if plan.regrouped else ""
+    yield "group by", (", ".join(settings.group_by) or "nothing: one group") + regrouped
+    yield "window", ", ".join(_window(plan))
+    idle = duration_text(watermark.idle_timeout_ms)
+    yield (
+        "watermark",
+        f"delay {duration_text(watermark.delay_ms)}, scope {watermark.scope}, idle timeout {idle}",
+    )
+    if settings.window.type != "count":
+        yield "late", f"{settings.late.policy} when {settings.late_when}"
+    yield from (("aggregate", f"{name} = {text}") for name, text in settings.aggregates.items())
+    if settings.having is not None:
+        yield "having", settings.having
+    if settings.top is not None:
+        yield "top", f"{settings.top.n} by {settings.top.by}, {settings.top.order}"
+    if settings.output is not None:
+        yield "write", f"{settings.output.format} to {settings.output.topic}"
+        yield "columns", ", ".join(f"{name} {describe(dtype)}" for name, dtype in plan.result_schema.items())
+
+
+def _window(plan: Plan) -> Iterator[str]:
+    window = plan.settings.window
+    yield window.type
+    for attribute, field in type(window).model_fields.items():
+        value = getattr(window, attribute)
+        if attribute == "type" or value == field.default:
+            continue
+        if isinstance(value, dict):
+            text = " and ".join(f"{level} for {duration_text(ms)}" for level, ms in value.items())
+        elif isinstance(value, tuple):
+            text = " and ".join(value)
+        else:
+            text = duration_text(value) if attribute.endswith("_ms") else str(value)
+        yield f"{field.alias} {text}"
+
+
+def _title(name: str) -> str:
+    return name.title().replace("_", "")
+
+
+def _table(heading: str, rows: Sequence[Sequence[str]]) -> str:
+    """Plain and never wrapped, so that a name can be copied from it or found with grep."""
+    cells = [["".join(c if c.isprintable() else " " for c in cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    return "\n".join([heading, *lines])
