@@ -23,6 +23,10 @@ from transom.sql import Compiled, column, evaluate
 
 _PLACE: Final = "#algebra"
 
+# Polars' cumulative kernels have a cost for each group. Many short groups are cheaper to merge pairwise.
+_FEW_GROUPS: Final = 500
+_LONG_GROUP: Final = 8
+
 
 class Algebra:
     """Some named expressions over aggregate calls. Building one raises SettingsError.
@@ -59,8 +63,8 @@ class Algebra:
         blanks = zip(
             self.state_schema.items(), (value for part in parts for value in part.empty()), strict=True
         )
-        self.empty = pl.DataFrame(
-            [pl.Series(name, [value], dtype) for (name, dtype), value in blanks], height=1
+        self.empty = pl.DataFrame(height=1).with_columns(
+            pl.Series(name, [value], dtype) for (name, dtype), value in blanks
         )
         self.needs_position = any(part.needs_position for part in parts)
         self.fixed_size = all(part.fixed_size for part in parts)
@@ -103,9 +107,10 @@ class Algebra:
         if partials.height < 2:
             return partials
         groups = _group_numbers(partials, by)
+        are_long = groups.n_unique() <= max(_FEW_GROUPS, partials.height // _LONG_GROUP)
         running, others = [], []
         for part in self._parts:
-            if native := part.scan(lambda each: each.over(_PLACE) if by else each):
+            if are_long and (native := part.scan(lambda each: each.over(_PLACE) if by else each)):
                 running += part.named(native)
             else:
                 others.append(part)

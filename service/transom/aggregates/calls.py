@@ -1,5 +1,6 @@
 """Finding the calls in an expression, and checking one call's arguments."""
 
+import re
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
@@ -43,6 +44,15 @@ def split_calls(
 
 def _start(call: exp.Expr) -> int:
     return min((node.meta["start"] for node in call.walk() if "start" in node.meta), default=0)
+
+
+def _is_number(node: exp.Expr) -> bool:
+    # The tokenizer also lets through such things as `1e`.
+    return (
+        isinstance(node, exp.Literal)
+        and not node.is_string
+        and re.fullmatch(r"([0-9]+\.?|\.[0-9])[0-9]*([eE][+-]?[0-9]+)?", node.name) is not None
+    )
 
 
 @dataclass
@@ -120,15 +130,15 @@ class Call:
 
     def positive(self, place: int) -> int:
         node = self.operands[place]
-        if not (isinstance(node, exp.Literal) and node.is_int and 0 < int(node.name) < 2**31):
+        if not (_is_number(node) and node.name.isdigit() and 0 < float(node.name) < 2**31):
             raise self.misuse(
                 f"{self.name} needs a whole number from 1 to {2**31 - 1}, not `{text_of(node)}`"
             )
-        return int(node.name)
+        return int(float(node.name))
 
     def fraction(self, place: int) -> float:
         node = self.operands[place]
-        if not (isinstance(node, exp.Literal) and node.is_number and 0 <= float(node.name) <= 1):
+        if not (_is_number(node) and 0 <= float(node.name) <= 1):
             raise SqlError(
                 f"{self.name} needs a fraction from 0 to 1, not `{text_of(node)}`",
                 f"For the 95th percentile, write {self.name}(x, 0.95).",

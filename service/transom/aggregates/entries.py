@@ -82,6 +82,12 @@ def _check_functions(tree: exp.Expr, functions: Mapping[str, Function]) -> None:
                 f"{name or 'OVER'} needs a window that gives a row for each record",
                 "Set `window: {type: over}`, or use a plain aggregate such as sum(x) or last(x).",
             )
+        if (
+            isinstance(node, exp.Filter)
+            and (name is None or name in SCALAR_FUNCTIONS)
+            and name not in functions
+        ):
+            raise SqlError("FILTER must follow an aggregate call", "Write, say, sum(x) FILTER (WHERE x > 0).")
         if name is not None and name not in functions and name not in SCALAR_FUNCTIONS:
             near = get_close_matches(name, [*functions, *SCALAR_FUNCTIONS], 1)
             known = f"The aggregates are {', '.join(functions)}; add your own under `functions`."

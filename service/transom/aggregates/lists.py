@@ -66,8 +66,10 @@ class Listed(Accumulator):
         return [[]]
 
     def lift(self, rows: pl.DataFrame) -> Columns:
-        table = rows.select(self.item().alias("item")).with_row_index(OWNER).drop_nulls("item")
-        return [nest(table, pl.col("item"), rows.height)]
+        return [pl.concat_arr(self.item()).arr.to_list().list.drop_nulls()]
+
+    def fold(self) -> list[pl.Expr]:
+        return [self.item().drop_nulls()]
 
     def merge(self) -> list[pl.Expr]:
         return [items_of(self.column("items"))]

@@ -1,4 +1,4 @@
-"""A running merge for state that has no cumulative kernel."""
+"""A running merge that needs only a way to merge two states."""
 
 from collections.abc import Callable
 
@@ -14,7 +14,7 @@ def running_merge(states: pl.DataFrame, groups: NDArray[np.uint32], combine: Com
     order = np.argsort(groups, kind="stable")
     together = groups[order]
     places = np.arange(len(order)) - np.searchsorted(together, together)
-    return _prefixes(states[order], places, combine)[np.argsort(order)]
+    return _prefixes(states[order], places, combine)[_inverse(order)]
 
 
 def _prefixes(states: pl.DataFrame, places: NDArray[np.intp], combine: Combine) -> pl.DataFrame:
@@ -31,4 +31,10 @@ def _prefixes(states: pl.DataFrame, places: NDArray[np.intp], combine: Combine) 
     parts = [states[first], at_odd]
     if len(even):
         parts.append(combine(at_odd[np.searchsorted(odd, even - 1)], states[even]))
-    return pl.concat(parts, rechunk=True)[np.argsort(np.concatenate([first, odd, even]))]
+    return pl.concat(parts, rechunk=True)[_inverse(np.concatenate([first, odd, even]))]
+
+
+def _inverse(order: NDArray[np.intp]) -> NDArray[np.intp]:
+    inverse = np.empty_like(order)
+    inverse[order] = np.arange(len(order))
+    return inverse

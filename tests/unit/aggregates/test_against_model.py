@@ -234,3 +234,19 @@ def test_no_rows_give_no_rows_of_the_same_types(by):
         ALGEBRA.combine(lifted, lifted),
     ):
         check(partials, [])
+
+
+def test_a_scan_of_many_short_groups_gives_the_same():
+    records = some_records(9, 7)
+    lifted = ALGEBRA.lift(rows_of(ALGEBRA, records))
+    copies = pl.DataFrame({"copy": [*range(599), None]})
+    scanned = ALGEBRA.scan(lifted.join(copies, how="cross", maintain_order="left"), ["copy"])
+    check(scanned.filter(pl.col("copy").is_null()), [records[: at + 1] for at in range(len(records))])
+
+
+def test_what_scan_and_combine_give_can_be_stored_and_merged_again():
+    records = some_records(10, 30)
+    lifted = ALGEBRA.lift(rows_of(ALGEBRA, records)).select(list(ALGEBRA.state_schema))
+    pieces = [ALGEBRA.scan(lifted[:10], []).tail(1), ALGEBRA.combine(lifted[10:20], lifted[20:])]
+    check(ALGEBRA.merge(pl.concat(pieces), []), [records])
+    check(ALGEBRA.merge(decode_block(encode_block(pl.concat(pieces, rechunk=False))), []), [records])

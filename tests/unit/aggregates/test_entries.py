@@ -1,0 +1,145 @@
+import polars as pl
+import pytest
+
+from tests.unit.aggregates.records import SCHEMA, each, rows_of, value
+from transom.aggregates import Algebra
+from transom.aggregates.calls import split_calls, text_of
+from transom.aggregates.catalog import is_aggregate
+from transom.columns import ERROR, OFFSET
+from transom.problems import SettingsError
+from transom.sql import evaluate, parse
+
+
+def problems(entries, **options):
+    with pytest.raises(SettingsError) as raised:
+        Algebra(entries, SCHEMA, **options)
+    return raised.value.problems
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "fix"),
+    [
+        ("i", "`i` is outside any aggregate", "last(i)"),
+        ("sum(i) + f", "`f` is outside any aggregate", "group_by"),
+        ("sum(max(i))", "max is inside sum", "second pipeline"),
+        ("sum(i) FILTER (WHERE count(*) > 1)", "count is inside sum", "having"),
+        ("sum(i) OVER ()", "OVER needs a window", "type: over"),
+        ("lag(i, 1)", "lag needs a window", "type: over"),
+        ("summ(i)", "no function `summ`", "Did you mean sum?"),
+        ("sum(nope)", "no column `nope`", "columns here"),
+        ("sum(s)", "`s` is string", "CAST"),
+        ("avg(t)", "`t` is timestamp", "CAST"),
+        ("sum(*)", "does not take *", "sum(x)"),
+        ("sum(DISTINCT i)", "does not take DISTINCT", "sum(x)"),
+        ("count()", "takes 1 argument, not 0", "count(*)"),
+        ("count(DISTINCT i, s)", "takes one value", "count(DISTINCT x)"),
+        ("min(i, f)", "takes 1 argument, not 2", "least"),
+        ("min(NULL)", "always NULL", "min(x)"),
+        ("NULL", "always NULL", "CAST"),
+        ("percentile(i, 95)", "from 0 to 1", "0.95"),
+        ("percentile(i, f)", "from 0 to 1", "0.95"),
+        ("percentile(i, 1e)", "from 0 to 1", "0.95"),
+        ("top_k(s, 0)", "whole number", "top_k(x, 10)"),
+        ("top_k(s, 1.5)", "whole number", "top_k(x, 10)"),
+        ("top_k(s, " + "9" * 5000 + ")", "whole number", "top_k(x, 10)"),
+        ("collect(s, '3')", "whole number", "collect(x, 100)"),
+        ("collect(s ORDER BY i)", "not supported", ""),
+        ("sum(i) FILTER (WHERE i)", "needs a condition", "Compare"),
+        ("abs(sum(i)) FILTER (WHERE b)", "FILTER", ""),
+        ("collect(i) + 1", "list", ""),
+        ("sum(i", "cannot read", ""),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_a_mistake_is_named_with_its_fix(text, message, fix):
+    [problem] = problems({"x": text})
+    assert problem.path == ("aggregates", "x")
+    assert message in problem.message
+    assert fix in problem.fix
+
+
+def test_all_mistakes_come_at_once_in_the_order_of_the_config():
+    assert [problem.path[1] for problem in problems({"z": "i", "ok": "sum(i)", "a": "f"})] == ["z", "a"]
+
+
+def test_bounded_state_refuses_what_grows_with_the_input():
+    growing = ["count(DISTINCT s)", "median(i)", "percentile(i, 0.5)", "collect(i)", "collect(i, 2)"]
+    entries = {text: text for text in [*growing, "approx_count_distinct(s)", "top_k(s, 3)", "stats(i)"]}
+    assert [problem.path[1] for problem in problems(entries, bounded=True)] == growing
+
+
+def test_calls_share_their_arguments_and_state():
+    algebra = Algebra({"a": "sum(i)", "b": 'SUM( "i" ) / count(i)', "c": "avg(i)"}, SCHEMA)
+    assert list(algebra.arguments) == ["#a:0:0"]
+    assert list(algebra.state_schema) == ["#a:0:sum", "#a:0:count"]
+    assert not algebra.needs_position
+
+
+def test_calls_that_differ_only_in_a_literal_s_case_share_nothing():
+    text = "count(*) FILTER (WHERE s = 'a') * 10 + count(*) FILTER (WHERE s = 'A')"
+    assert value(text, each("s", "a", "A", "A")) == 12
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_stored_columns_never_change_whatever_the_order_of_entries(order):
+    entries = {
+        "a": "CASE WHEN count(*) > 0 THEN sum(i) ELSE sum(w) END",
+        "b": "stats(i)",
+        "c": "variance(f)",
+        "d": "last(s)",
+        "e": "top_k(s, 2, f)",
+        "f": "approx_percentile(i, 0.5) + approx_count_distinct(s) + median(i)",
+        "g": "collect(b)",
+    }
+    whole, place = pl.Decimal(38, 0), {"source": pl.Int32, "offset": pl.Int64}
+    assert dict(Algebra(dict(list(entries.items())[::order]), SCHEMA).state_schema) == {
+        "#a:0:count": pl.Int64,
+        "#a:1:sum": whole,
+        "#a:1:count": pl.Int64,
+        "#a:2:sum_high": whole,
+        "#a:2:sum_low": whole,
+        "#a:2:count": pl.Int64,
+        "#b:0:min": pl.Int64,
+        "#b:0:max": pl.Int64,
+        "#c:0:n": pl.Int64,
+        "#c:0:anchor": pl.Float64,
+        "#c:0:mean": pl.Float64,
+        "#c:0:squares": pl.Float64,
+        "#d:0:pick": pl.Struct({"by": pl.Int64, **place, "value": pl.String}),
+        "#e:0:items": pl.List(pl.Struct({"value": pl.String, "sum": pl.Float64})),
+        "#f:0:items": pl.List(pl.Struct({"bucket": pl.Int32, "count": pl.Int64})),
+        "#f:1:hashes": pl.List(pl.UInt64),
+        "#f:1:registers": pl.Binary,
+        "#f:2:items": pl.List(pl.Struct({"value": pl.Int64, "count": pl.Int64})),
+        "#g:0:items": pl.List(pl.Struct({"time": pl.Int64, **place, "value": pl.Boolean})),
+    }
+
+
+def test_names_that_look_like_patterns_are_only_names():
+    algebra = Algebra({"*": 'sum("^.*$")', "^.*$": "count(*) + 1"}, {"^.*$": pl.Int64()})
+    rows = evaluate(pl.DataFrame({"^.*$": [4, 5], "other": [1, 1]}), algebra.arguments)
+    assert algebra.finish(algebra.fold(rows, [])).to_dicts() == [{"*": 9, "^.*$": 3, ERROR: None}]
+
+
+def test_extra_aggregations_come_beside_the_state_and_groups_can_keep_their_order():
+    algebra = Algebra({"x": "collect(i)"}, SCHEMA)
+    rows = rows_of(algebra, [{"g": group, "i": 1} for group in (5, 2, 5, None)])
+    folded = algebra.fold(rows, ["g"], [pl.col(OFFSET).max()], keep_order=True)
+    assert algebra.finish(folded).drop(ERROR).rows() == [(5, 2, [1, 1]), (2, 1, [1]), (None, 3, [1])]
+
+
+@pytest.mark.parametrize(("entries", "rest"), [({}, ()), ({"x": "7"}, (7,))])
+def test_entries_without_state_still_give_a_row_for_each_group(entries, rest):
+    algebra = Algebra(entries, SCHEMA)
+    folded = algebra.fold(rows_of(algebra, each("g", 1, 1, 2)), ["g"], keep_order=True)
+    assert algebra.finish(algebra.scan(folded, [])).drop(ERROR).rows() == [(1, *rest), (2, *rest)]
+
+
+def test_an_expression_splits_into_its_calls_which_build_an_algebra_of_their_own():
+    rest, calls = split_calls(
+        parse("max(i) FILTER (WHERE b) - abs(min(i))"), lambda node: is_aggregate(node, {}), "c"
+    )
+    assert text_of(rest) == "c0 - abs(c1)"
+    algebra = Algebra(calls, SCHEMA)
+    rows = rows_of(algebra, [{"i": 9}, {"i": 3, "b": True}, {"i": -1}])
+    assert algebra.finish(algebra.fold(rows, [])).to_dicts() == [{"c0": 3, "c1": -1, ERROR: None}]
