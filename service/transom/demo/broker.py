@@ -1,22 +1,19 @@
 """Apache Kafka on this machine: KRaft mode, free loopback ports, gone when its parent is."""
 
 import base64
-import os
 import shutil
 import signal
 import socket
-import subprocess
-import sys
 import tempfile
 import time
 import uuid
 from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from transom.demo import tether
 from transom.demo.jars import fetch_jars, find_java
+from transom.demo.tether import Tethered
 from transom.problems import UserError
 
 KAFKA_VERSION = "4.4.0"
@@ -94,10 +91,11 @@ class LocalKafka:
             self._nodes = []
             for index in range(self.brokers):
                 node = _Node(java, self._server_properties(index))
-                cleanup.callback(node.close)
                 node.format(cluster_id)
+                cleanup.callback(node.close)
                 self._nodes.append(node)
             for node in self._nodes:
+                node.wait_until_formatted()
                 node.launch()
             for node in self._nodes:
                 node.wait_until_ready()
@@ -110,23 +108,23 @@ class LocalKafka:
 
     def pid(self, broker: int = 0) -> int:
         """Brokers count from 0, which is also their id in Kafka."""
-        return self._nodes[broker].pid
+        return self._nodes[broker].process.pid
 
     def kill(self, broker: int = 0) -> None:
-        self._nodes[broker].kill()
+        self._nodes[broker].process.kill()
 
     def restart(self, broker: int = 0) -> None:
         """Kills the broker if it runs, then starts it with the same data and ports."""
         node = self._nodes[broker]
-        node.kill()
+        node.process.kill()
         node.launch()
         node.wait_until_ready()
 
     def pause(self, broker: int = 0) -> None:
-        self._nodes[broker].signal(signal.SIGSTOP)
+        self._nodes[broker].process.signal(signal.SIGSTOP)
 
     def resume(self, broker: int = 0) -> None:
-        self._nodes[broker].signal(signal.SIGCONT)
+        self._nodes[broker].process.signal(signal.SIGCONT)
 
     def _java_command(self) -> list[str]:
         java = find_java()
@@ -164,68 +162,40 @@ class _Node:
     """One broker's folder and process."""
 
     def __init__(self, java: list[str], properties: Mapping[str, str]) -> None:
-        self.pid = 0
-        self._java = java
         self._folder = Path(tempfile.mkdtemp(prefix="transom-kafka-"))
+        # Native codecs are unpacked into java.io.tmpdir, and a killed JVM leaves them there.
+        self._java = [*java, f"-Djava.io.tmpdir={self._folder}"]
         self._log = self._folder / "server.log"
         self._config = self._folder / "server.properties"
-        self._tether: subprocess.Popen[bytes] | None = None
-        self._exit = ExitStack()
         settings = {"log.dirs": str(self._folder / "data"), **properties}
         self._config.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
 
     def format(self, cluster_id: str) -> None:
-        tool = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", f"--config={self._config}"]
-        if self._spawn(tool).wait():
-            raise self._failure("could not format its storage")
-        self.kill()
+        arguments = ["format", f"--cluster-id={cluster_id}", f"--config={self._config}"]
+        self.process = self._spawn("kafka.tools.StorageTool", *arguments)
 
     def launch(self) -> None:
-        self._spawn(["kafka.Kafka", str(self._config)])
+        self.process = self._spawn("kafka.Kafka", str(self._config))
+
+    def wait_until_formatted(self) -> None:
+        if self.process.wait():
+            raise self._failure("could not format its storage")
 
     def wait_until_ready(self) -> None:
         deadline = time.monotonic() + _START_TIMEOUT_S
         while _READY_LINE not in self._log.read_bytes():
-            if not self._running():
+            if not self.process.running():
                 raise self._failure("stopped while starting")
             if time.monotonic() > deadline:
                 raise self._failure(f"did not start in {_START_TIMEOUT_S} s")
             time.sleep(0.1)
 
-    def signal(self, number: int) -> None:
-        if self._running():
-            with suppress(ProcessLookupError):
-                os.kill(self.pid, number)
-
-    def kill(self) -> None:
-        self.signal(signal.SIGKILL)
-        if self._tether:
-            self._tether.wait()  # Before its pipe closes, which would tell it to delete the data.
-        self._exit.close()
-
     def close(self) -> None:
-        self.kill()
+        self.process.kill()
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _running(self) -> bool:
-        return self._tether is not None and self._tether.poll() is None
-
-    def _spawn(self, arguments: list[str]) -> subprocess.Popen[bytes]:
-        # Native codecs are unpacked into java.io.tmpdir, and a killed JVM leaves them there.
-        java = [*self._java, f"-Djava.io.tmpdir={self._folder}", *arguments]
-        with self._log.open("wb") as log:
-            process = subprocess.Popen(
-                [sys.executable, "-I", "-S", tether.__file__, str(self._folder), *java],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                start_new_session=True,  # Ctrl-C is for the parent, whose clients still need the broker.
-            )
-        self._exit.enter_context(process)
-        assert process.stdout
-        self.pid = int(process.stdout.readline())
-        self._tether = process
-        return process
+    def _spawn(self, *arguments: str) -> Tethered:
+        return Tethered([*self._java, *arguments], self._log, self._folder)
 
     def _failure(self, what: str) -> UserError:
         lines = self._log.read_text(errors="replace").splitlines()

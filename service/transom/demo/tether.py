@@ -1,18 +1,56 @@
-"""Runs a command only for as long as its parent lives: `python tether.py SCRATCH COMMAND...`.
+"""A command that runs only for as long as its parent lives.
 
-The parent holds the other end of our standard input, which the system closes however the parent ends.
-An orderly parent ends the command itself; after any other end we kill it and delete SCRATCH.
-This file is run as a script, so it imports only the standard library.
+Between the two stands this file, run as a script (so it imports only the standard library). The parent holds
+the other end of its standard input, which the system closes however the parent ends.
 """
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
 
-def main(scratch: str, command: list[str]) -> int:
+class Tethered:
+    """If we die first, the command is killed and `scratch` deleted. Its output goes to `log`."""
+
+    def __init__(self, command: Sequence[str], log: Path, scratch: Path) -> None:
+        with log.open("wb") as output:
+            self._tether = subprocess.Popen(
+                [sys.executable, "-I", "-S", __file__, str(scratch), *command],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=output,
+                start_new_session=True,  # Ctrl-C is for the parent, which may need the command to wind up.
+            )
+        assert self._tether.stdout
+        with self._tether.stdout as answer:
+            self.pid = int(answer.readline())
+
+    def running(self) -> bool:
+        return self._tether.poll() is None
+
+    def signal(self, number: int) -> None:
+        if self.running():
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def wait(self, timeout_s: float | None = None) -> int:
+        code = self._tether.wait(timeout_s)
+        assert self._tether.stdin
+        self._tether.stdin.close()
+        return code
+
+    def kill(self) -> None:
+        self.signal(signal.SIGKILL)
+        self.wait()
+
+
+def _hold(scratch: str, command: list[str]) -> int:
     child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=sys.stderr)
     orphaned = threading.Event()
 
@@ -33,4 +71,4 @@ def main(scratch: str, command: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1], sys.argv[2:]))
+    sys.exit(_hold(sys.argv[1], sys.argv[2:]))
