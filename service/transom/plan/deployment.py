@@ -85,7 +85,8 @@ def deployment_from(source: Document | Mapping[str, object]) -> Deployment:
 
     # A value whose variable is not set is wrong for that reason alone.
     excused = {problem.path for problem in unfilled}
-    problems = [*document.problems, *unfilled, *(problem for problem in found if problem.path not in excused)]
+    found = [p for p in found if excused.isdisjoint(p.path[:length] for length in range(len(p.path) + 1))]
+    problems = [*document.problems, *unfilled, *found]
     if problems or config is None:
         raise document.error(problems)
     return Deployment(config, {name: _plan(name, config, compiled[name]) for name in config.pipelines})

@@ -47,7 +47,9 @@ def fingerprint(settings: PipelineSettings, functions: Mapping[str, str]) -> dic
         for text in settings.aggregates.values()
         for call in parse(text).find_all(exp.Anonymous)
     }
-    texts |= {f"functions.{name}": target for name, target in functions.items() if name.lower() in called}
+    texts |= {
+        f"functions.{name.lower()}": target for name, target in functions.items() if name.lower() in called
+    }
     return dict(sorted(texts.items()))
 
 
