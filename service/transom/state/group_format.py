@@ -81,7 +81,7 @@ def encode_gone(live: NDArray[np.bool_]) -> bytes:
 def decode_live(gone: bytes | None, groups: int) -> NDArray[np.bool_]:
     if gone is None:
         return np.ones(groups, dtype=np.bool_)
-    return np.unpackbits(np.frombuffer(gone, dtype=np.uint8), count=groups) == 0
+    return ~np.unpackbits(np.frombuffer(gone, dtype=np.uint8), count=groups).astype(np.bool_)
 
 
 def group_bounds(rows: pl.DataFrame, groups: int) -> Indexes:

@@ -32,7 +32,20 @@ def group_runs(frame: pl.DataFrame) -> Runs:
 
 def spans(starts: Indexes, counts: Indexes) -> Indexes:
     """The ranges [start, start + count), one after another."""
-    return np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+    shifts: Indexes = np.repeat(starts - (np.cumsum(counts) - counts), counts)
+    return shifts + np.arange(len(shifts))
+
+
+def running_max(values: Indexes, counts: Indexes) -> Indexes:
+    """The largest value so far, starting anew with each run. There is at least one value."""
+    lowest = values.min()
+    spread = int(values.max()) - int(lowest) + 1
+    if spread * len(counts) >= 2**62:
+        distinct, ranks = np.unique(values, return_inverse=True)
+        return distinct[running_max(ranks, counts)]
+    # Lifting each run above those before it lets one pass serve them all.
+    lifts: Indexes = np.repeat(np.arange(len(counts)) * spread - lowest, counts)
+    return np.maximum.accumulate(values + lifts) - lifts
 
 
 def run_heads(*columns: Indexes) -> Indexes:

@@ -80,6 +80,12 @@ class KeyClocks:
         stored = (self._members or self._clocks).take(latest)
         before = stored if self._members is None else stored.filter(pl.col(_MEMBER).is_null())
         before = before[[*_IDENTITY, DUE]]
+        earlier_in_batch = pl.col(CLOCK).cum_max().shift().over(_IDENTITY)
+        marks = keyed.join(before, on=_IDENTITY, how="left", maintain_order="left").select(
+            pl.max_horizontal(DUE, earlier_in_batch, pl.Series(floors)).alias(MARK)
+        )
+        rows = rows.with_columns(marks.to_series())
+
         after = latest.join(before, on=_IDENTITY, how="left").select(
             *_IDENTITY, pl.max_horizontal(DUE, CLOCK).alias(DUE)
         )
@@ -88,12 +94,7 @@ class KeyClocks:
             self._clocks.take(after)
         self._clocks.put(after)
         self._touched.append(after)
-
-        earlier_in_batch = pl.col(CLOCK).cum_max().shift().over(_IDENTITY)
-        marks = keyed.join(before, on=_IDENTITY, how="left", maintain_order="left").select(
-            pl.max_horizontal(DUE, earlier_in_batch, pl.Series(floors)).alias(MARK)
-        )
-        return rows.with_columns(marks.to_series())
+        return rows
 
     def advance(self, own: Mapping[int, int]) -> Advanced:
         """Raise the floors to the partitions' watermarks, and tell what has moved since the last call.
@@ -145,12 +146,11 @@ class KeyClocks:
         self, table: GroupTable, rows: pl.DataFrame, stored: pl.DataFrame, keys: pl.DataFrame
     ) -> pl.DataFrame:
         """Give the keys' new clocks to their groups, and list the groups that will need the next."""
+        # A late record may be placed at its MARK, so its reach counts from there.
+        until = pl.max_horizontal(TIME, MARK) + self._reach_ms
         seen = rows.filter(KEPT).select(
-            TASK, pl.col(KEY).alias(GROUP), pl.col(GROUP).alias(_MEMBER), pl.col(TIME).alias(_UNTIL)
+            TASK, pl.col(KEY).alias(GROUP), pl.col(GROUP).alias(_MEMBER), until.alias(_UNTIL)
         )
-        # A late record may be placed at its key's watermark, so its reach counts from there.
-        until = pl.max_horizontal(_UNTIL, DUE) + self._reach_ms
-        seen = seen.join(keys, on=_IDENTITY).select(*_IDENTITY, _MEMBER, until.alias(_UNTIL))
         members = (
             pl.concat([stored.drop(DUE).drop_nulls(_MEMBER), seen])
             .group_by(*_IDENTITY, _MEMBER)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 
 from transom.windows.contract import Blueprint, Window
+from transom.windows.count import CountWindow
+from transom.windows.session import SessionWindow
 from transom.windows.sliced import SlicedWindow
 
 KINDS: Mapping[str, Callable[[Blueprint], Window]] = {
@@ -10,6 +12,8 @@ KINDS: Mapping[str, Callable[[Blueprint], Window]] = {
     "sliding": SlicedWindow,
     "hopping": SlicedWindow,
     "cumulative": SlicedWindow,
+    "session": SessionWindow,
+    "count": CountWindow,
 }
 
 

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import polars as pl
 
-from transom.columns import GROUP, MARK, NO_MARK, TASK, TIME
+from transom.columns import END_MARK, GROUP, MARK, NO_MARK, TASK, TIME
 from transom.state.group_table import DUE, GroupTable
 from transom.state.shelf import Shelf
 from transom.state.task_values import per_task
@@ -47,6 +47,9 @@ class Waiting(Protocol):
     def release(self, marks: Marks, limit: int) -> Released:
         """Remove and give about `limit` rows, at most, whose TIME is behind (<) their watermark."""
 
+    def flush(self, marks: Marks, limit: int) -> Released:
+        """Release as if no more input would come, but leave the watermarks at `marks`."""
+
     def save(self) -> None: ...
 
 
@@ -77,6 +80,10 @@ class TaskWaiting:
     def release(self, marks: Marks, limit: int) -> Released:
         rows, held = self._queue.take_before(marks.emit, limit)
         return Released(rows, {**marks.emit, **held}, more=bool(held))
+
+    def flush(self, marks: Marks, limit: int) -> Released:
+        ended = dict.fromkeys(marks.emit, END_MARK)
+        return self.release(Marks(ended, ended), limit)
 
     def save(self) -> None:
         self._queue.save()
@@ -112,10 +119,20 @@ class KeyWaiting:
         reached = dict.fromkeys(advanced.floors, NO_MARK) if more else advanced.floors
         return Released(rows[self._columns], reached, more, advanced.groups, self._clocks)
 
+    def flush(self, marks: Marks, limit: int) -> Released:
+        ended = dict.fromkeys(self._clocks.advance(marks.own).floors, END_MARK)
+        self._store_added()
+        rows = self._table.take_due(ended, limit).sort(order_of(self._columns), maintain_order=True)
+        more = rows.height >= limit
+        return Released(rows[self._columns], dict.fromkeys(ended, NO_MARK) if more else ended, more)
+
     def save(self) -> None:
-        if self._added:
-            self._table.put(self._with_added(self._added[0]))
+        self._store_added()
         self._table.save()
+
+    def _store_added(self) -> None:
+        if self._added:
+            self._table.put(self._with_added(self._added[0].clear()))
 
     def _with_added(self, groups: pl.DataFrame) -> pl.DataFrame:
         """Take these groups and those with new rows out of the table, and give all their rows."""
