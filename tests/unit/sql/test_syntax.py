@@ -134,8 +134,8 @@ def test_calls_keep_their_names_and_arguments(name):
 def test_the_stored_form_is_fixed():
     text = "Sum(\"a\"*b) filter(where c!='It''s' /* why */) over (rows between 2 preceding and current row)"
     assert normalized(text) == (
-        'SUM ( "a" * "b" ) FILTER ( WHERE "c" <> \'It\'\'s\' ) "
-        "OVER ( ROWS BETWEEN 2 PRECEDING AND CURRENT ROW )'
+        'SUM ( "a" * "b" ) FILTER ( WHERE "c" <> \'It\'\'s\' ) '
+        "OVER ( ROWS BETWEEN 2 PRECEDING AND CURRENT ROW )"
     )
     assert normalized("extract(hour from t)::int") == 'EXTRACT ( HOUR FROM "t" ) :: INT'
 
