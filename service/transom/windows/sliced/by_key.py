@@ -98,8 +98,7 @@ class KeyOperator:
             self._reported = True
             for piece in self._table.scan():
                 self._changes.note(piece)
-        changed = self._changes.take()
-        return None if changed is None else self._changes.values(changed, [self._table.fetch(changed)])
+        return self._changes.report(lambda changed: [self._table.fetch(changed)])
 
     def save(self) -> None:
         self._store_added()

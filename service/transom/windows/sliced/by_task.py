@@ -1,6 +1,6 @@
 """The operator for scopes `pipeline` and `partition`, where all of a task's groups share a watermark."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -74,12 +74,18 @@ class TaskOperator:
         return Closed(rows if rows.height else None, more=stops != wanted)
 
     def running(self) -> pl.DataFrame | None:
-        if self._changes is None:
-            return None
-        if self._unreported and self._changes.backlog < self._limits.close_rows:
-            self._note_unreported(self._changes)
-        if (changed := self._changes.take()) is None:
-            return None
+        changes = self._changes
+        while changes and (changes.backlog or self._unreported):
+            if self._unreported and changes.backlog < self._limits.close_rows:
+                self._note_unreported(changes)
+            if (rows := changes.report(self._rows_in)) is not None:
+                return rows
+        return None
+
+    def save(self) -> None:
+        self._queue.save()
+
+    def _rows_in(self, changed: pl.DataFrame) -> Iterable[pl.DataFrame]:
         stop = (int(ints(changed, LAST).max()) + 1) * SHARDS
         # A row's place is by its first window, which is at most one window's length before the others.
         grid = self._closer.grid
@@ -87,10 +93,7 @@ class TaskOperator:
         start = int(grid.first_after(earliest_ms)[0]) * SHARDS
         tasks = changed[TASK].unique().to_list()
         pieces = self._queue.pieces(dict.fromkeys(tasks, stop), dict.fromkeys(tasks, start))
-        return self._changes.values(changed, map(_with_first, pieces))
-
-    def save(self) -> None:
-        self._queue.save()
+        return map(_with_first, pieces)
 
     def _put(self, rows: pl.DataFrame) -> None:
         self._queue.put(with_arrays(rows, {PLACE: places_of(rows)}))

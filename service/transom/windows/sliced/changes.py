@@ -1,6 +1,6 @@
 """For `output.updates`: which open windows have changed, and their values so far."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import polars as pl
@@ -34,10 +34,18 @@ class Changes:
         if self._noted and self.backlog > 2 * self._noted[0].height + self._limits.close_rows:
             self._noted = [pl.concat(self._noted).unique(maintain_order=True)]
 
-    def take(self) -> pl.DataFrame | None:
-        """Disjoint ranges of changed windows. What exceeds one transaction waits for the next call."""
-        if not self._noted:
-            return None
+    def report(self, stored: Callable[[pl.DataFrame], Iterable[pl.DataFrame]]) -> pl.DataFrame | None:
+        """Result rows for changed windows. What exceeds one transaction waits for the next call.
+
+        `stored` gives, in pieces, at least all the rows that count in some ranges of windows.
+        """
+        while self._noted:
+            changed = self._take()
+            if (rows := self._values(changed, stored(changed))) is not None:
+                return rows
+        return None  # whatever changed has closed since
+
+    def _take(self) -> pl.DataFrame:
         noted = pl.concat(self._noted)
         rows, starts = covered(noted, ints(noted, FIRST), ints(noted, LAST))
         order = np.argsort(rows)  # the longest waiting first
@@ -47,8 +55,7 @@ class Changes:
         self._noted = [only(ranges, _RANGE).slice(count)] if count < ranges.height else []
         return ranges.head(count)
 
-    def values(self, changed: pl.DataFrame, pieces: Iterable[pl.DataFrame]) -> pl.DataFrame | None:
-        """Result rows for `changed`, given at least all the stored rows that count in those windows."""
+    def _values(self, changed: pl.DataFrame, pieces: Iterable[pl.DataFrame]) -> pl.DataFrame | None:
         spans = changed.group_by(OWNER).agg(
             pl.col(FIRST).min().alias(_FROM), (pl.col(LAST).max() + 1).alias(OPEN)
         )

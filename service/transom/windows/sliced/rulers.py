@@ -76,8 +76,10 @@ class Local:
         else:
             distinct, which = np.unique(steps, return_inverse=True)
         walls_ms = self.wall.edge(distinct).tolist()
-        edges = np.array([_first_instant_ms(wall_ms, self.zone) for wall_ms in walls_ms], dtype=np.int64)
-        return edges.take(which)
+        edges: Ints = np.array([_first_instant_ms(wall_ms, self.zone) for wall_ms in walls_ms], np.int64)[
+            which
+        ]
+        return edges
 
 
 @dataclass(frozen=True)
