@@ -1,0 +1,183 @@
+# promtool test rules config/prometheus/alerts_test.yml
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+tests:
+  - name: a halt fires at once
+    interval: 1m
+    input_series:
+      - series: 'transom_pipeline_state{pipeline="a", state="halted"}'
+        values: 0 0 1 1
+      - series: 'transom_pipeline_state{pipeline="a", state="running"}'
+        values: 1 1 0 0
+    alert_rule_test:
+      - {eval_time: 1m, alertname: TransomPipelineHalted, exp_alerts: []}
+      - eval_time: 2m
+        alertname: TransomPipelineHalted
+        exp_alerts:
+          - exp_labels: {severity: critical, pipeline: a}
+            exp_annotations:
+              summary: a has halted rather than give a wrong result.
+              runbook: docs/monitoring.md#transompipelinehalted
+
+  - name: a worker that stays down fires, and a restart or another job does not
+    interval: 1m
+    input_series:
+      - series: 'up{job="transom", instance="w1"}'
+        values: 1 0x10
+      - series: 'up{job="transom", instance="w2"}'
+        values: 1x5 0 0 1x3
+      - series: 'up{job="other", instance="db"}'
+        values: 0x11
+    alert_rule_test:
+      - eval_time: 7m
+        alertname: TransomWorkerDown
+        exp_alerts:
+          - exp_labels: {severity: critical, job: transom, instance: w1}
+            exp_annotations:
+              summary: The worker at w1 does not answer.
+              runbook: docs/monitoring.md#transomworkerdown
+
+  - name: a pipeline that goes between waiting and joining fires, and a long restore does not
+    interval: 1m
+    input_series:
+      - series: 'transom_pipeline_state{pipeline="a", instance="w1", state="waiting"}'
+        values: 1x5 0x9
+      - series: 'transom_pipeline_state{pipeline="a", instance="w1", state="joining"}'
+        values: 0x5 1x9
+      - series: 'transom_pipeline_state{pipeline="b", instance="w1", state="restoring"}'
+        values: 1x15
+    alert_rule_test:
+      - {eval_time: 9m, alertname: TransomPipelineWaiting, exp_alerts: []}
+      - eval_time: 11m
+        alertname: TransomPipelineWaiting
+        exp_alerts:
+          - exp_labels: {severity: warning, pipeline: a, instance: w1}
+            exp_annotations:
+              summary: a cannot start or go on at w1.
+              runbook: docs/monitoring.md#transompipelinewaiting
+
+  - name: a still or missing watermark fires only while records come
+    interval: 1m
+    input_series:
+      - series: 'transom_records_total{pipeline="still"}'
+        values: 0+100x20
+      - series: 'transom_watermark_timestamp_seconds{pipeline="still"}'
+        values: 500x20
+      - series: 'transom_records_total{pipeline="missing"}'
+        values: 0+100x20
+      - series: 'transom_records_total{pipeline="moving"}'
+        values: 0+100x20
+      - series: 'transom_watermark_timestamp_seconds{pipeline="moving"}'
+        values: 0+60x20
+      - series: 'transom_records_total{pipeline="quiet"}'
+        values: 100x20
+      - series: 'transom_watermark_timestamp_seconds{pipeline="quiet"}'
+        values: 500x20
+    alert_rule_test:
+      - {eval_time: 9m, alertname: TransomWatermarkStalled, exp_alerts: []}
+      - eval_time: 15m
+        alertname: TransomWatermarkStalled
+        exp_alerts:
+          - exp_labels: {severity: warning, pipeline: still}
+            exp_annotations:
+              summary: still reads records, but its watermark stands still.
+              runbook: docs/monitoring.md#transomwatermarkstalled
+          - exp_labels: {severity: warning, pipeline: missing}
+            exp_annotations:
+              summary: missing reads records, but its watermark stands still.
+              runbook: docs/monitoring.md#transomwatermarkstalled
+
+  - name: a large lag that grows fires, and a small or shrinking one does not
+    interval: 1m
+    input_series:
+      - series: 'transom_consumer_lag_records{pipeline="growing", partition="0"}'
+        values: 4000+200x40
+      - series: 'transom_consumer_lag_records{pipeline="growing", partition="1"}'
+        values: 4000+200x40
+      - series: 'transom_consumer_lag_records{pipeline="shrinking", partition="0"}'
+        values: 900000-1000x40
+      - series: 'transom_consumer_lag_records{pipeline="small", partition="0"}'
+        values: 0+10x40
+    alert_rule_test:
+      - {eval_time: 20m, alertname: TransomLagGrowing, exp_alerts: []}
+      - eval_time: 26m
+        alertname: TransomLagGrowing
+        exp_alerts:
+          - exp_labels: {severity: warning, pipeline: growing}
+            exp_annotations:
+              summary: growing falls ever further behind its input.
+              runbook: docs/monitoring.md#transomlaggrowing
+
+  - name: a late or rejected share fires above one in a hundred
+    interval: 1m
+    input_series:
+      - series: 'transom_records_total{pipeline="a", outcome="accepted"}'
+        values: 0+945x20
+      - series: 'transom_records_total{pipeline="a", outcome="late"}'
+        values: 0+50x20
+      - series: 'transom_records_total{pipeline="a", outcome="rejected"}'
+        values: 0+5x20
+      - series: 'transom_records_total{pipeline="b", outcome="accepted"}'
+        values: 0+975x20
+      - series: 'transom_records_total{pipeline="b", outcome="late"}'
+        values: 0+5x20
+      - series: 'transom_records_total{pipeline="b", outcome="rejected"}'
+        values: 0+20x20
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: TransomLateShareHigh
+        exp_alerts:
+          - exp_labels: {severity: warning, pipeline: a}
+            exp_annotations:
+              summary: 5% of the records of a are late.
+              runbook: docs/monitoring.md#transomlatesharehigh
+      - eval_time: 15m
+        alertname: TransomRejectedShareHigh
+        exp_alerts:
+          - exp_labels: {severity: warning, pipeline: b}
+            exp_annotations:
+              summary: 2% of the records of b are rejected.
+              runbook: docs/monitoring.md#transomrejectedsharehigh
+
+  - name: work without commits fires, and a busy, quiet or restoring worker does not
+    interval: 1m
+    input_series:
+      - series: 'transom_pipeline_state{pipeline="a", instance="stuck", state="running"}'
+        values: 1x10
+      - series: 'transom_pipeline_state{pipeline="a", instance="failing", state="running"}'
+        values: 1x10
+      - series: 'transom_pipeline_state{pipeline="a", instance="busy", state="running"}'
+        values: 1x10
+      - series: 'transom_pipeline_state{pipeline="a", instance="quiet", state="running"}'
+        values: 1x10
+      - series: 'transom_pipeline_state{pipeline="a", instance="restoring", state="running"}'
+        values: 0x10
+      - series: 'transom_consumer_lag_records{pipeline="a", instance="stuck"}'
+        values: 50x10
+      - series: 'transom_consumer_lag_records{pipeline="a", instance="busy"}'
+        values: 50x10
+      - series: 'transom_consumer_lag_records{pipeline="a", instance="quiet"}'
+        values: 0x10
+      - series: 'transom_consumer_lag_records{pipeline="a", instance="restoring"}'
+        values: 50x10
+      - series: 'transom_commit_failures_total{pipeline="a", instance="failing"}'
+        values: 0+3x10
+      - series: 'transom_last_commit_timestamp_seconds{pipeline="a", instance="stuck"}'
+        values: 0x10
+      - series: 'transom_last_commit_timestamp_seconds{pipeline="a", instance="busy"}'
+        values: 0+60x10
+      - series: 'transom_last_commit_timestamp_seconds{pipeline="a", instance="quiet"}'
+        values: 0x10
+    alert_rule_test:
+      - {eval_time: 5m, alertname: TransomNoCommits, exp_alerts: []}
+      - eval_time: 8m
+        alertname: TransomNoCommits
+        exp_alerts:
+          - exp_labels: {severity: critical, pipeline: a, instance: stuck}
+            exp_annotations:
+              summary: a has work at stuck, but commits nothing.
+              runbook: docs/monitoring.md#transomnocommits
+          - exp_labels: {severity: critical, pipeline: a, instance: failing}
+            exp_annotations:
+              summary: a has work at failing, but commits nothing.
+              runbook: docs/monitoring.md#transomnocommits

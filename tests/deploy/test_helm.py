@@ -1,0 +1,147 @@
+import json
+import re
+from functools import cache
+from importlib.metadata import version
+
+import pytest
+from ruamel.yaml import YAML
+from typer.testing import CliRunner
+
+from tests.deploy.tools import ROOT, attempt, run
+from transom.cli.main import app
+
+VALUES = sorted(path.name.removesuffix("-values.yaml") for path in (ROOT / "helm/ci").iterdir())
+yaml = YAML(typ="safe")
+
+
+def template(values, *changes, release="shop"):
+    return (
+        "helm",
+        "template",
+        release,
+        "helm",
+        "-n",
+        "streams",
+        "-f",
+        f"helm/ci/{values}-values.yaml",
+        *changes,
+    )
+
+
+@cache
+def render(values, *changes, **options):
+    """By kind. Of the two Services, the headless one."""
+    return {it["kind"]: it for it in yaml.load_all(run(*template(values, *changes, **options))) if it}
+
+
+def pod(objects):
+    return objects["StatefulSet"]["spec"]["template"]
+
+
+def worker(objects):
+    return pod(objects)["spec"]["containers"][0]
+
+
+@pytest.mark.parametrize("values", VALUES)
+def test_the_chart_passes_strict_lint(values):
+    assert "0 chart(s) failed" in run(
+        "helm", "lint", "--strict", "helm", "-f", f"helm/ci/{values}-values.yaml"
+    )
+
+
+@pytest.mark.parametrize("values", VALUES)
+def test_the_rendered_config_passes_check_in_the_pods_environment(values, tmp_path):
+    objects = render(values)
+    for name, text in objects["ConfigMap"]["data"].items():
+        (tmp_path / name).write_text(text)
+    environment = {entry["name"]: entry.get("value", "from-elsewhere") for entry in worker(objects)["env"]}
+    checked = CliRunner().invoke(app, ["check", str(tmp_path / "transom.yaml")], env=environment)
+    assert checked.exit_code == 0, checked.exception
+
+
+def test_a_pod_advertises_its_name_under_the_headless_service():
+    objects = render("minimal")
+    service = objects["Service"]
+    assert service["spec"]["clusterIP"] == "None"
+    assert service["spec"]["selector"].items() <= pod(objects)["metadata"]["labels"].items()
+    assert (
+        objects["StatefulSet"]["spec"]["serviceName"]
+        == service["metadata"]["name"]
+        == "shop-transom-headless"
+    )
+    config = yaml.load(objects["ConfigMap"]["data"]["transom.yaml"])
+    assert config["http"]["advertise"] == "http://${POD_NAME}.shop-transom-headless.streams.svc:9464"
+
+
+def test_the_longest_release_name_gives_valid_names():
+    objects = render("minimal", release="r" * 53)
+    assert len(objects["StatefulSet"]["metadata"]["name"]) <= 52
+    assert len(objects["Service"]["metadata"]["name"]) <= 63
+
+
+def test_a_changed_config_restarts_the_pods_and_scaling_does_not():
+    before = pod(render("minimal"))
+    assert pod(render("minimal", "--set", "kafka.prefix=other")) != before
+    assert pod(render("minimal", "--set", "replicas=3")) == before
+
+
+def test_the_token_and_credentials_come_from_secrets():
+    sources = {entry["name"]: entry.get("valueFrom") for entry in worker(render("secured"))["env"]}
+    assert sources["TRANSOM_TOKEN"] == {"secretKeyRef": {"name": "transom", "key": "token"}}
+    assert sources["KAFKA_PASSWORD"] == {"secretKeyRef": {"name": "kafka-user", "key": "password"}}
+
+
+@pytest.mark.parametrize("values", VALUES)
+def test_a_pod_is_locked_down_and_every_mount_has_one_volume(values):
+    objects = render(values)
+    assert pod(objects)["spec"]["securityContext"]["runAsNonRoot"]
+    assert worker(objects)["securityContext"] == {
+        "allowPrivilegeEscalation": False,
+        "readOnlyRootFilesystem": True,
+        "capabilities": {"drop": ["ALL"]},
+    }
+    claims = [claim["metadata"] for claim in objects["StatefulSet"]["spec"].get("volumeClaimTemplates", [])]
+    volumes = sorted(volume["name"] for volume in [*pod(objects)["spec"]["volumes"], *claims])
+    assert sorted(mount["name"] for mount in worker(objects)["volumeMounts"]) == volumes
+
+
+def test_optional_objects_appear_only_when_asked_for():
+    assert set(render("minimal")) == {"ConfigMap", "Service", "StatefulSet"}
+    optional = {"PodDisruptionBudget", "ServiceMonitor", "PrometheusRule", "NetworkPolicy", "ScaledObject"}
+    everything = render("everything")
+    assert set(everything) - set(render("minimal")) == optional
+    assert "replicas" not in everything["StatefulSet"]["spec"]
+    assert everything["ScaledObject"]["spec"]["triggers"][0]["metadata"]["threshold"] == "2000000"
+
+
+def test_the_rendered_rules_are_valid_and_see_only_their_release(tmp_path):
+    rules = render("everything")["PrometheusRule"]["spec"]
+    (tmp_path / "rules.yml").write_text(json.dumps(rules))
+    assert "8 rules found" in run("promtool", "check", "rules", tmp_path / "rules.yml")
+    for rule in rules["groups"][0]["rules"]:
+        selectors = re.findall(r"\b(?:transom_\w+|up)\b(\{.*?\})?", rule["expr"])
+        assert selectors
+        assert all(it.startswith('{namespace="streams",job="shop-transom-headless"') for it in selectors)
+
+
+@pytest.mark.parametrize(
+    ("changes", "complaint"),
+    [
+        ("replicaCount: 3", "replicaCount"),
+        ("persistence: {enable: true}", "enable"),
+        ("token: plain-text", "token"),
+        ("token: {secret: transom}", "key"),
+        ("pipelines: ''", "Set pipelines"),
+        ("kafka: {bootstrap_servers: null}", "bootstrap_servers"),
+        ("pipelines: {best: {top: {n: 3}}}", "Quote the key"),
+        ("autoscaling: {enabled: true}", "prometheusUrl"),
+    ],
+)
+def test_bad_values_are_refused_by_name(changes, complaint):
+    done = attempt(*template("minimal", "-f", "-"), input=changes)
+    assert done.returncode != 0
+    assert complaint in done.stderr
+
+
+def test_the_chart_deploys_this_release():
+    assert worker(render("minimal"))["image"] == f"transom:{version('transom')}"
