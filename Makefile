@@ -6,7 +6,7 @@ UV ?= $(BIN)/uv
 COMPILE = $(UV) pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
 
 .DEFAULT_GOAL := help
-.PHONY: help install demo test lint format bench requirements
+.PHONY: help install demo test test-containers lint format bench requirements
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-14s%s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -18,6 +18,9 @@ demo: $(READY) ## show closed windows coming out of a local Kafka
 
 test: $(READY) ## run the tests, on all cores
 	$(BIN)/pytest --numprocesses auto --dist loadfile $(ARGS)
+
+test-containers: $(READY) ## build and run the image and Compose on a private Docker engine; needs root
+	tests/containers/run $(ARGS)
 
 lint: $(READY) ## check style, types and layers
 	$(BIN)/ruff check .

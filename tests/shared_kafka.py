@@ -1,16 +1,14 @@
 """The one broker of a test run, started when a test first asks for it."""
 
 import os
-import socket
 import threading
 from contextlib import ExitStack
 from dataclasses import dataclass
 from xmlrpc.server import SimpleXMLRPCServer
 
-from transom.demo.broker import HOST, KAFKA_VERSION, QUICK_PROPERTIES, LocalKafka
+from transom.demo.broker import HOST, LocalKafka
 from transom.problems import UserError
-
-IMAGE = f"apache/kafka:{KAFKA_VERSION}"
+from transom.testing.container import IMAGE, kafka_container
 
 
 @dataclass(frozen=True)
@@ -52,37 +50,8 @@ class SharedKafka:
 
     def _start(self):
         if _docker_has_image():
-            return self._start_container()
+            return self._cleanup.enter_context(kafka_container())
         return self._cleanup.enter_context(LocalKafka()).bootstrap
-
-    def _start_container(self):
-        from testcontainers.core.container import DockerContainer
-        from testcontainers.core.wait_strategies import LogMessageWaitStrategy
-
-        # A broker must know its outside address before it starts, so Docker cannot pick the port.
-        with socket.create_server((HOST, 0)) as probe:
-            port = probe.getsockname()[1]
-        container = DockerContainer(IMAGE).with_bind_ports(9092, port)
-        bootstrap = f"{container.get_docker_client().host()}:{port}"
-        properties = {
-            "process.roles": "broker,controller",
-            "node.id": "0",
-            "controller.quorum.voters": "0@localhost:9093",
-            "controller.listener.names": "CONTROLLER",
-            "inter.broker.listener.name": "INSIDE",
-            "listeners": "OUTSIDE://:9092,CONTROLLER://:9093,INSIDE://:9094",
-            "advertised.listeners": f"OUTSIDE://{bootstrap},INSIDE://localhost:9094",
-            "listener.security.protocol.map": "OUTSIDE:PLAINTEXT,CONTROLLER:PLAINTEXT,INSIDE:PLAINTEXT",
-            "auto.create.topics.enable": "false",
-            "offsets.topic.replication.factor": "1",
-            "transaction.state.log.replication.factor": "1",
-            "transaction.state.log.min.isr": "1",
-            **QUICK_PROPERTIES,
-        }
-        for name, value in properties.items():
-            container.with_env("KAFKA_" + name.upper().replace(".", "_"), value)
-        self._cleanup.enter_context(container.waiting_for(LogMessageWaitStrategy("Kafka Server started")))
-        return bootstrap
 
 
 def _docker_has_image():

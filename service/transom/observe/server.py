@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import os
 import socket
 import socketserver
 import threading
@@ -29,6 +30,9 @@ _EVERY_REPLY = {
 @contextmanager
 def serve(settings: HttpSettings, reports: Reports, queries: Queries | None = None) -> Iterator[str]:
     """Answer HTTP in the background while the block runs. Gives the URL that it listens on."""
+    if "host" not in settings.model_fields_set and (default := os.environ.get("TRANSOM_HTTP_HOST")):
+        # The image sets this: a port on a container's loopback cannot be published.
+        settings = settings.model_copy(update={"host": default})
     token = settings.token.get_secret_value() if settings.token else None
     try:
         family, _, _, _, address = _resolve(settings.host, settings.port)

@@ -204,3 +204,13 @@ def test_one_connection_serves_many_requests():
         replies = [client.head("/"), client.get("/nowhere"), client.get("/status")]
         assert [reply.status_code for reply in replies] == [200, 404, 200]
         assert len({id(reply.extensions["network_stream"]) for reply in replies}) == 1
+
+
+def test_the_environment_gives_the_default_host_and_the_config_wins(monkeypatch):
+    monkeypatch.setenv("TRANSOM_HTTP_HOST", "127.0.0.2")
+    with (
+        serve(HttpSettings(port=0), list) as default,
+        serve(HttpSettings(host="127.0.0.1", port=0), list) as chosen,
+    ):
+        assert default.startswith("http://127.0.0.2:")
+        assert chosen.startswith("http://127.0.0.1:")
