@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from transom.formats.times import EPOCH, ONE_MS, offset_ms
+from transom.formats.times import EPOCH, ISO, ONE_MS, offset_ms
 
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -63,12 +63,13 @@ def read_dates(texts: pl.Series, pattern: re.Pattern[str], zone: tzinfo) -> tupl
         if counts[length] < _WORTHWHILE_ROWS:
             continue
         rows = np.flatnonzero(lengths == length)
+        if not any(_date(texts[int(row)], pattern) for row in rows[[0, len(rows) // 2, -1]]):
+            continue
         places = _by_place(texts if len(rows) == len(texts) else texts.gather(rows), length)
         for _ in range(_SHAPES_PER_LENGTH):
             example = places[:, 0].tobytes().decode("latin-1")
             alike = _shaped_like_the_first(places)
-            # Eight digits are a number before they are an ISO date.
-            if example.isascii() and (match := pattern.fullmatch(example)) and not _is_number(match):
+            if match := _date(example, pattern):
                 times[rows], valid = _instants(places, match, zone, alike)
                 read[rows] = valid
             if len(rows) - np.count_nonzero(alike) < _WORTHWHILE_ROWS:
@@ -77,8 +78,9 @@ def read_dates(texts: pl.Series, pattern: re.Pattern[str], zone: tzinfo) -> tupl
     return times, read
 
 
-def _is_number(match: re.Match[str]) -> bool:
-    return "dash" in match.re.groupindex and match.string.isdigit()
+def _date(text: str, pattern: re.Pattern[str]) -> re.Match[str] | None:
+    # Eight digits are a number before they are an ISO date.
+    return None if not text.isascii() or (pattern is ISO and text.isdigit()) else pattern.fullmatch(text)
 
 
 def _by_place(texts: pl.Series, length: int) -> NDArray[np.uint8]:
