@@ -5,7 +5,10 @@ import sys
 
 import typer
 
+from transom.cli.advise import advise
 from transom.cli.check import check
+from transom.cli.init import init
+from transom.cli.run import run
 from transom.cli.schema import schema
 from transom.cli.status import status
 from transom.problems import UserError
@@ -23,8 +26,11 @@ def _commands() -> None:
     pass
 
 
+app.command()(run)
 app.command()(check)
 app.command()(schema)
+app.command()(init)
+app.command()(advise)
 app.command()(status)
 
 

@@ -1,0 +1,147 @@
+"""A file of records, whatever its format."""
+
+import os
+import shutil
+import stat
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO, Final, Literal
+
+import polars as pl
+
+from transom.config.settings import InputSettings
+from transom.files.avro_files import avro_chunks
+from transom.files.chunks import Chunk
+from transom.files.csv_files import CsvFile
+from transom.files.envelopes import unwrapped
+from transom.files.json_files import first_lines, json_chunks, looks_like_json
+from transom.files.streams import AVRO_MAGIC, Stream, plain_stream
+from transom.formats.json_input import JsonDecoder
+from transom.formats.reading import FieldPath, Reading
+from transom.problems import UsageError, UserError
+
+Kind = Literal["json", "csv", "avro"]
+
+_JSON_SUFFIXES: Final = (".json", ".jsonl", ".ndjson")
+_CSV_SUFFIXES: Final = (".csv", ".tsv")
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    path: str  # `-` is stdin
+    envelope: bool = False
+    key_field: str | None = None
+
+
+class RecordFile:
+    def __init__(
+        self, name: str, file: IO[bytes], options: FileOptions, settings: InputSettings | None
+    ) -> None:
+        self.name = name
+        self.kind: Kind = "json"  # known once reading has begun
+        self.position = 0
+        self._file = file
+        self._options = options
+        self._wanted = Reading(settings).paths if settings else {}
+        self._key_paths = _key_paths(options.key_field, settings)
+        self._start = file.tell() if file.seekable() else 0
+        status = os.fstat(file.fileno())
+        self.size = status.st_size - self._start if stat.S_ISREG(status.st_mode) else None
+
+    def chunks(self) -> Iterator[Chunk]:
+        """From the start. A file of envelopes can be read more than once."""
+        if self.position:
+            self._file.seek(self._start)
+            self.position = 0
+        stream = plain_stream(self.name, self._read)
+        self.kind = self._kind_of(stream)
+        if self._options.envelope and self.kind != "json":
+            raise UsageError(
+                f"--envelope is for the JSON that `kcat -J` prints, and {self.name} is not JSON."
+            )
+        if self.kind == "avro":
+            chunks = avro_chunks(stream)
+        elif self.kind == "csv":
+            # The key is text, but a column that is wanted as a number as well must be read as one.
+            keys = {path: [pl.String()] for path in self._key_paths[:1] if self._wanted}
+            chunks = CsvFile(stream, keys | self._wanted).chunks()
+        else:
+            chunks = unwrapped(json_chunks(stream)) if self._options.envelope else json_chunks(stream)
+        return _keyed(chunks, self._key_paths) if self._key_paths else chunks
+
+    def _read(self, size: int) -> bytes:
+        try:
+            block = self._file.read(size)
+        except OSError as error:
+            raise UserError(f"{self.name} cannot be read: {error.strerror}.") from None
+        self.position += len(block)
+        return block
+
+    def _kind_of(self, stream: Stream) -> Kind:
+        """The content decides; the name only settles a doubt."""
+        if stream.head.startswith(AVRO_MAGIC):
+            return "avro"
+        lines = first_lines(stream.head)
+        name = self.name.lower().removesuffix(".gz")
+        if not lines or looks_like_json(lines[0]):
+            return "json"
+        if name.endswith(_CSV_SUFFIXES):
+            return "csv"
+        return "json" if name.endswith(_JSON_SUFFIXES) or looks_like_json(stream.head) else "csv"
+
+
+@contextmanager
+def open_records(options: FileOptions, settings: InputSettings | None = None) -> Iterator[RecordFile]:
+    """`settings` say which fields will be read, so that CSV columns can be matched to them."""
+    with ExitStack() as stack:
+        name = "stdin" if options.path == "-" else options.path
+        try:
+            file: IO[bytes] = (
+                sys.stdin.buffer
+                if options.path == "-"
+                else stack.enter_context(Path(options.path).open("rb"))
+            )
+            if options.envelope and not file.seekable():
+                # Every partition must be known before the first record is judged, which takes two passes.
+                copy = stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(file, copy)
+                copy.seek(0)
+                file = copy
+        except OSError as error:
+            raise UsageError(
+                f"{name} cannot be read: {error.strerror}. Give a file, or - for stdin."
+            ) from None
+        yield RecordFile(name, file, options, settings)
+
+
+def _key_paths(key_field: str | None, settings: InputSettings | None) -> list[FieldPath]:
+    """A declared field's name, or else a path, or else a name with dots in it."""
+    if key_field is None:
+        return []
+    if not key_field.strip():
+        raise UsageError("--key-field is empty; give the name of a field.")
+    if settings and key_field in settings.fields:
+        return [settings.path_of(key_field)]
+    steps = tuple(key_field.split("."))
+    return list(dict.fromkeys([steps, (key_field,)] if all(steps) else [(key_field,)]))
+
+
+def _keyed(chunks: Iterator[Chunk], paths: list[FieldPath]) -> Iterator[Chunk]:
+    fields = {
+        ("/".join(path) if len(path) > 1 else path[0]): {"type": "string"}
+        | ({"path": ".".join(path)} if len(path) > 1 else {})
+        for path in paths
+    }
+    decoder = JsonDecoder(
+        InputSettings.model_validate({"topics": ["file"], "time": "ingest", "fields": fields})
+    )
+    for chunk in chunks:
+        decoded = decoder.decode(chunk.batch(), 0)
+        keys, *others = (decoded.get_column(name) for name in fields)
+        for other in others:
+            keys = keys.fill_null(other)
+        yield replace(chunk, keys=keys.cast(pl.Binary).to_list())

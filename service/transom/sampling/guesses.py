@@ -1,0 +1,160 @@
+"""What each field of a sample looks like."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Final
+
+from transom.formats.null_fields import leaves
+from transom.formats.reading import FieldPath
+from transom.formats.scalars import UnfitError, as_text, as_token, exact_number
+from transom.formats.times import ISO, TimeRules, as_time_ms
+
+_MAX_PATHS: Final = 200
+# A stray bad value must not turn a field into text: it is a dead letter later.
+_ENOUGH: Final = 0.98
+_YEAR_2000_MS: Final = 946_684_800_000
+_YEAR_2100_MS: Final = 4_102_444_800_000
+_TIME_WORDS: Final = frozenset({"ts", "time", "timestamp", "datetime", "date", "at", "epoch", "created", "t"})
+_MONEY_WORDS: Final = frozenset(
+    {"price", "amount", "cost", "total", "fee", "fare", "tax", "revenue", "balance"}
+)
+_LABEL_WORDS: Final = frozenset(
+    {"id", "code", "zip", "no", "number", "year", "month", "day", "status", "port"}
+)
+_CLOCKS: Final = (" %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p", "")
+_FORMATS: Final = (
+    *(
+        date + clock
+        for date in ("%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y", "%d %b %Y")
+        for clock in _CLOCKS
+    ),
+    "%d/%b/%Y:%H:%M:%S %z",
+    "%a, %d %b %Y %H:%M:%S %Z",
+    "%a, %d %b %Y %H:%M:%S %z",
+)
+
+
+@dataclass(frozen=True)
+class Sampled:
+    """One path of the sample, and the values found there."""
+
+    path: FieldPath
+    texts: Sequence[str]
+    presence: float  # the share of records that have a value
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", self.path[-1]))
+
+    @cached_property
+    def type(self) -> str:
+        if _mostly(text.lower() in ("true", "false") for text in self.texts):
+            return "bool"
+        numbers = [number for text in self.texts if len(text) <= 40 and (number := _number(text)) is not None]
+        if len(numbers) < _ENOUGH * len(self.texts):
+            dates = _mostly("-" in text and bool(ISO.fullmatch(text)) for text in self.texts)
+            return "timestamp" if dates else "string"
+        if any(re.match(r"0[0-9]|\+", text) for text in self.texts):
+            return "string"  # a postcode or a phone number
+        if not any(re.search("[.eE]", text) for text in self.texts):
+            if not all(-(2**63) <= number < 2**63 for number, _ in numbers):
+                return "string"
+            return "decimal(18,2)" if self._is_money(numbers) and "total" not in self.words else "int"
+        scale = max(scale for _, scale in numbers)
+        return f"decimal(18,{max(scale, 2)})" if self._is_money(numbers) and scale <= 6 else "float"
+
+    def _is_money(self, numbers: Sequence[tuple[int, int]]) -> bool:
+        return bool(self.words & _MONEY_WORDS) and all(abs(number) < 10**12 for number, _ in numbers)
+
+    @property
+    def is_number(self) -> bool:
+        return self.type.startswith(("int", "float", "decimal"))
+
+    @property
+    def is_measure(self) -> bool:
+        return self.is_number and not self.words & _LABEL_WORDS and self.times_ms is None
+
+    @property
+    def is_named_like_time(self) -> bool:
+        return bool(self.words & _TIME_WORDS)
+
+    @cached_property
+    def formats(self) -> list[str]:
+        """The patterns that fit text that is not ISO 8601. With several, only the user knows the day."""
+        if self.type != "string" or not _mostly(re.search(r"[0-9]{4}", text) for text in self.texts):
+            return []
+        spread = self.texts[:: max(len(self.texts) // 200, 1)]
+        return [
+            pattern
+            for pattern in _FORMATS
+            if _times(spread[:1], TimeRules(format=pattern))
+            and len(_times(spread, TimeRules(format=pattern))) >= _ENOUGH * len(spread)
+        ]
+
+    @cached_property
+    def times_ms(self) -> list[int] | None:
+        """The values as instants, if that is surely what they are."""
+        if self.type == "timestamp":
+            return _times(self.texts, TimeRules())
+        if len(self.formats) == 1:
+            return _times(self.texts, TimeRules(format=self.formats[0]))
+        if not self.is_number or self.words & _LABEL_WORDS:
+            return None
+        times = [at for at in _times(self.texts, TimeRules()) if _YEAR_2000_MS <= at < _YEAR_2100_MS]
+        if len(times) < _ENOUGH * len(self.texts):
+            return None
+        return times if self.is_named_like_time or max(times) - min(times) < 366 * 86_400_000 else None
+
+
+def survey(documents: Sequence[dict[str, object]]) -> list[Sampled]:
+    """The paths that ever hold a single value, in the order in which they first appear."""
+    found: dict[FieldPath, list[str]] = {}
+    for document in documents:
+        for path, value in leaves(document):
+            try:
+                text = as_token(value) and as_text(value)
+            except UnfitError:
+                continue
+            if text and (path in found or len(found) < _MAX_PATHS):
+                found.setdefault(path, []).append(text.strip()[:200])
+    return [Sampled(path, texts, len(texts) / len(documents)) for path, texts in found.items()]
+
+
+def event_time(fields: Sequence[Sampled]) -> Sampled | None:
+    """A time that every record has, at the finest grain, best of all with a name that says so."""
+
+    def merit(field: Sampled) -> tuple[bool, ...]:
+        has_hours = any(time_ms % 86_400_000 for time_ms in field.times_ms or ())
+        return field.presence > 0.9, has_hours, "event" in field.words, field.is_named_like_time
+
+    return max(
+        (field for field in fields if field.times_ms and field.presence > 0.5), key=merit, default=None
+    )
+
+
+def _mostly(tests: Iterable[object]) -> bool:
+    results = list(map(bool, tests))
+    return sum(results) >= _ENOUGH * len(results)
+
+
+def _number(text: str) -> tuple[int, int] | None:
+    """The whole part, and the number of digits after the point."""
+    try:
+        number = exact_number(text)
+    except UnfitError:
+        return None
+    if number is None or abs(number.adjusted()) > 400:
+        return None
+    return int(number), max(-int(number.as_tuple().exponent), 0)
+
+
+def _times(texts: Iterable[str], rules: TimeRules) -> list[int]:
+    times = []
+    for text in texts:
+        try:
+            times.append(as_time_ms(text, rules) or 0)
+        except UnfitError:
+            continue
+    return times
