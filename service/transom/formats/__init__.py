@@ -9,14 +9,15 @@ from transom.formats.contract import Decoder, Encoder
 from transom.formats.json_input import JsonDecoder
 from transom.formats.json_output import JsonEncoder
 from transom.formats.null_fields import NullFieldWatcher
-from transom.problems import UsageError
 
 __all__ = ["Decoder", "Encoder", "JsonEncoder", "NullFieldWatcher", "make_decoder", "make_encoder"]
 
 
 def make_decoder(settings: InputSettings, registry: RegistrySettings | None) -> Decoder:
     if settings.format == "avro":
-        raise UsageError("Avro input is not built.")
+        from transom.formats.avro.decoder import AvroDecoder  # the registry client is slow to import
+
+        return AvroDecoder(settings, registry)
     return JsonDecoder(settings)
 
 
@@ -25,5 +26,7 @@ def make_encoder(
 ) -> Encoder:
     """`schema` has the columns to write, in order: `settings.columns` has been applied to it."""
     if settings.format == "avro":
-        raise UsageError("Avro output is not built.")
+        from transom.formats.avro.encoder import AvroEncoder
+
+        return AvroEncoder(schema, settings.time_format, topic, registry)
     return JsonEncoder(schema, settings.time_format)

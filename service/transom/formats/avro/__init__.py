@@ -1,0 +1,1 @@
+"""Avro in and out, with or without a schema registry."""

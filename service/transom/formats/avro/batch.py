@@ -1,0 +1,205 @@
+"""Many datums of one schema, read field by field with one cursor for each.
+
+A cursor only moves forward, and only by its own record's bytes until it has passed that record's end. So a
+record whose cursor stops exactly at its end was read from its own bytes alone, whatever its neighbours hold.
+Every other record, and any with something unusual in it, is a suspect: this module never rejects a record,
+it leaves it to `datum`.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Final
+
+import numpy as np
+import polars as pl
+
+from transom.formats.avro import datum
+from transom.formats.avro.cursors import Buffer, Ints, Mask
+from transom.formats.avro.logical import time_column, time_range
+from transom.formats.avro.schema import Node
+from transom.formats.reading import FieldPath
+
+# Well inside the limits of `datum`, so that nothing passes here that it would refuse as too large.
+_MAX_STEPS: Final = datum.FREE_PARTS // 2
+_MAX_DEPTH: Final = datum.MAX_DEPTH // 4
+# A round over an array costs about as much as fastavro does for this many items.
+_STRAGGLERS: Final = 16
+
+
+@dataclass
+class Wanted:
+    """A tree of the paths that the pipeline reads."""
+
+    path: FieldPath | None = None
+    under: dict[str, "Wanted"] = field(default_factory=dict)
+    is_root: bool = False
+
+    @staticmethod
+    def of(paths: Iterable[FieldPath]) -> "Wanted":
+        root = Wanted(is_root=True)
+        for path in paths:
+            wanted = root
+            for name in path:
+                wanted = wanted.under.setdefault(name, Wanted())
+            wanted.path = path
+        return root
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The values at one path, for some rows. Those of suspects mean nothing."""
+
+    path: FieldPath
+    rows: Ints
+    values: pl.Series
+
+
+_NOTHING: Final = Wanted()
+
+
+class BatchReader:
+    """Reads one batch. `ends` has, by row, where each record ends in the buffer."""
+
+    def __init__(self, buffer: Buffer, ends: Ints) -> None:
+        self.pieces: list[Piece] = []
+        self.suspect = np.zeros(len(ends), np.bool_)
+        self._buffer = buffer
+        self._ends = ends
+        self._steps = 0
+
+    def read(self, root: Node, wanted: Wanted, rows: Ints, starts: Ints) -> None:
+        self._steps = 0
+        self._doubt(rows, self._walk(root, wanted, rows, starts, 0) != self._ends[rows])
+
+    def _doubt(self, rows: Ints, odd: Mask | None) -> None:
+        if odd is not None and odd.any():
+            self.suspect[rows[odd]] = True
+
+    def _give_up(self, rows: Ints, places: Ints) -> Ints:
+        self.suspect[rows] = True
+        return places
+
+    def _walk(self, node: Node, wanted: Wanted, rows: Ints, places: Ints, depth: int) -> Ints:
+        """Read one value for each row, and say where each ends."""
+        self._steps += 1
+        if self._steps > _MAX_STEPS or depth > _MAX_DEPTH:
+            return self._give_up(rows, places)
+        if node.kind == "union":
+            return self._union(node, wanted, rows, places, depth + 1)
+        if node.kind == "record" and wanted.path is None:
+            for name, part in zip(node.names, node.parts, strict=True):
+                places = self._walk(part, wanted.under.get(name, _NOTHING), rows, places, depth + 1)
+            return places
+        if node.kind in ("array", "map") and wanted is _NOTHING:
+            return self._blocks(node, rows, places, depth + 1)
+        # Left to `datum`: a root that is no record, a path into a map, and a field that is no single value.
+        if wanted.is_root or node.kind in ("record", "array", "map"):
+            return self._give_up(rows, places)
+        if node.kind == "null":
+            return places
+        values, after = self._single(node, wanted.path is not None, rows, places)
+        if wanted.path is not None and values is not None:
+            self.pieces.append(Piece(wanted.path, rows, values))
+        return after
+
+    def _union(self, node: Node, wanted: Wanted, rows: Ints, places: Ints, depth: int) -> Ints:
+        branches, places = self._bounded(rows, places, len(node.parts) - 1)
+        counts = np.bincount(branches)
+        for branch in np.flatnonzero(counts[: len(node.parts)]).tolist():
+            part = node.parts[branch]
+            if counts[branch] == len(rows):
+                return self._walk(part, wanted, rows, places, depth)
+            some = np.flatnonzero(branches == branch)
+            places[some] = self._walk(part, wanted, rows[some], places[some], depth)
+        return places
+
+    def _blocks(self, node: Node, rows: Ints, places: Ints, depth: int) -> Ints:
+        """Pass over arrays or maps, one item of each in a round."""
+        places = places.copy()
+        left = np.zeros(len(rows), np.int64)  # items of the current block
+        active = np.arange(len(rows))
+        rounds = 0
+        while True:
+            if len(due := active[left[active] == 0]):
+                # A negative count, which announces a block's size, is rare enough to be a suspect.
+                left[due], places[due] = self._bounded(
+                    rows[due], places[due], self._ends[rows[due]] - places[due]
+                )
+            active = active[(left[active] > 0) & ~self.suspect[rows[active]]]
+            rounds += 1
+            if not len(active) or (rounds > _STRAGGLERS > len(active)):
+                return self._give_up(rows[active], places)
+            after = places[active]
+            if node.kind == "map":
+                after = self._text(False, rows[active], after)[1]
+            places[active] = self._walk(node.parts[0], _NOTHING, rows[active], after, depth)
+            left[active] -= 1
+
+    def _bounded(self, rows: Ints, places: Ints, most: Ints | int, least: int = 0) -> tuple[Ints, Ints]:
+        """Numbers that should lie in a range; 0 for those that do not."""
+        numbers, after, too_long = self._buffer.varints(places)
+        self._doubt(rows, too_long)
+        odd = (numbers < least) | (numbers > most)
+        if odd.any():
+            self.suspect[rows[odd]] = True
+            numbers[odd] = 0
+        return numbers, after
+
+    def _sized(self, rows: Ints, places: Ints) -> tuple[Ints, Ints]:
+        return self._bounded(rows, places, self._ends[rows] - places - 1)
+
+    def _single(self, node: Node, keep: bool, rows: Ints, places: Ints) -> tuple[pl.Series | None, Ints]:
+        buffer = self._buffer
+        if node.kind in ("int", "long"):
+            timed = keep and node.logical is not None
+            least, most = time_range(node) if timed else (-(2**63), 2**63 - 1)
+            if node.kind == "int":
+                least, most = max(least, -(2**31)), min(most, 2**31 - 1)
+            numbers, after = self._bounded(rows, places, most, least)
+            return time_column(numbers, node) if timed else pl.Series(numbers) if keep else None, after
+        if node.kind == "string":
+            return self._text(keep, rows, places)
+        if node.kind == "double":
+            return pl.Series(buffer.words_at(places).view("<f8")) if keep else None, places + 8
+        if node.kind == "float":
+            floats = buffer.words_at(places).astype("<u4").view("<f4")
+            return pl.Series(floats).cast(pl.Float64) if keep else None, places + 4
+        if node.kind == "boolean":
+            flags = buffer.bytes_at(places)
+            self._doubt(rows, flags > 1)
+            return pl.Series(flags == 1) if keep else None, places + 1
+        if node.kind == "enum":
+            indexes, after = self._bounded(rows, places, len(node.names) - 1)
+            return pl.Series([*node.names, ""]).gather(indexes) if keep else None, after
+        if node.kind == "fixed":
+            lengths = np.full(len(rows), node.size, np.int64)
+            lengths[places + lengths > self._ends[rows]] = buffer.size + 1  # certain to miss the record's end
+        else:
+            lengths, places = self._sized(rows, places)
+        return self._bytes(node, rows, places, lengths) if keep else None, places + lengths
+
+    def _text(self, keep: bool, rows: Ints, places: Ints) -> tuple[pl.Series | None, Ints]:
+        lengths, places = self._sized(rows, places)
+        return self._utf8(keep, rows, places, lengths), places + lengths
+
+    def _utf8(self, keep: bool, rows: Ints, places: Ints, lengths: Ints) -> pl.Series | None:
+        """Text that is not kept is still checked, since fastavro checks it."""
+        lengths = np.where(self.suspect[rows] | (places + lengths > self._ends[rows]), 0, lengths)
+        if keep and (texts := self._buffer.texts(places, lengths)) is not None:
+            return texts
+        broken = self._buffer.not_utf8(places, lengths)
+        self._doubt(rows, broken)
+        return self._buffer.texts(places, np.where(broken, 0, lengths)) if keep else None
+
+    def _bytes(self, node: Node, rows: Ints, places: Ints, lengths: Ints) -> pl.Series | None:
+        if node.logical is None:
+            return self._utf8(True, rows, places, lengths)  # every type is read from the text of plain bytes
+        if node.logical != "decimal" or not max(node.scale, 1) <= node.precision <= 38:
+            self._give_up(rows, places)
+            return None
+        self._doubt(rows, (lengths < 1) | (lengths > 16))
+        counts = self._buffer.big_endian(places, lengths.clip(1, 16))
+        numbers = counts.cast(pl.Decimal(node.precision, 0), strict=False)
+        if numbers.has_nulls():
+            self._doubt(rows, numbers.is_null().to_numpy())
+        return numbers.to_physical().reinterpret(dtype=pl.Decimal(node.precision, node.scale))

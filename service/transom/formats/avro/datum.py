@@ -1,0 +1,136 @@
+"""One datum, read by fastavro. This decides which records are valid; the batch path only agrees with it.
+
+fastavro trusts its input: it would spend for ever on an array of 2**60 nulls, and overflow the stack on a
+long recursive list. So it reads by a schema of the same bytes, in which every record, array item and map
+entry begins with a null. Its hook for logical types is called on that null, and keeps count.
+"""
+
+import io
+from collections.abc import Callable
+from typing import Any, Final
+
+import fastavro
+from fastavro.read import LOGICAL_READERS
+
+from transom.formats.avro.logical import Annotated
+from transom.formats.avro.schema import BadSchemaError, Node
+from transom.formats.screening import Rejection
+
+MAX_DEPTH: Final = 200
+# A datum may hold FREE_PARTS records, items and entries, and more for each of its bytes, up to MAX_PARTS.
+FREE_PARTS: Final = 10_000
+PARTS_PER_BYTE: Final = 4
+MAX_PARTS: Final = 1_000_000
+
+_HOOK: Final = "transom"
+_OPENING: Final = "#opening"
+_CHECK: Final = "check that the producer writes it with this schema"
+
+
+def _call_hook(data: Any, schema: Any, _: Any) -> Any:
+    return schema[_HOOK](data)
+
+
+for _kind in ("null", "int", "long", "bytes", "fixed", "record"):
+    LOGICAL_READERS[f"{_kind}-{_HOOK}"] = _call_hook
+
+
+class _TooLargeError(Exception):
+    pass
+
+
+class DatumReader:
+    """For one thread. Arrays keep only their length, and values of a logical type come as `Annotated`."""
+
+    def __init__(self, root: Node) -> None:
+        self._depth = 0
+        self._parts_left = 0
+        self._names: dict[Node, str] = {}
+        try:
+            self._schema = fastavro.parse_schema(self._record({"datum": self._counted(root)}, self._unwrap))
+        except RecursionError:
+            raise BadSchemaError("is nested too deeply") from None
+
+    def read(self, value: bytes, start: int) -> dict[str, object] | Rejection:
+        self._depth = -1  # the wrapper around the root does not count
+        self._parts_left = min(MAX_PARTS, FREE_PARTS + PARTS_PER_BYTE * len(value))
+        stream = io.BytesIO(value)
+        stream.seek(start)
+        try:
+            datum = fastavro.schemaless_reader(stream, self._schema)
+        except _TooLargeError as error:
+            return Rejection("too_large", str(error))
+        except UnicodeDecodeError:
+            return Rejection("decode", f"a string in the Avro datum is not UTF-8; {_CHECK}")
+        except (EOFError, IndexError, OverflowError, ValueError, TypeError):
+            return Rejection("decode", f"the Avro datum is cut short or damaged; {_CHECK}")
+        if extra := len(value) - stream.tell():
+            return Rejection("decode", f"{extra:,} more bytes follow the Avro datum; {_CHECK}")
+        if not isinstance(datum, dict):
+            return Rejection("decode", "the Avro datum is not a record; send records with named fields")
+        return datum
+
+    def _counted(self, node: Node) -> Any:
+        """The schema to read `node` by."""
+        if node in self._names:
+            return self._names[node]
+        if node.kind == "union":
+            return [self._counted(branch) for branch in node.parts]
+        if node.kind == "array":
+            return {
+                "type": "array",
+                "items": self._record({"item": self._counted(node.parts[0])}, self._drop),
+            }
+        if node.kind == "map":
+            return {
+                "type": "map",
+                "values": self._record({"item": self._counted(node.parts[0])}, self._unwrap),
+            }
+        schema: dict[str, Any] = {"type": node.kind}
+        if node.kind == "record":
+            name = self._name(node)
+            fields = dict(zip(node.names, map(self._counted, node.parts), strict=True))
+            return self._record(fields, self._close, name)
+        if node.kind in ("enum", "fixed"):
+            schema |= {"name": self._name(node), "symbols": list(node.names), "size": node.size}
+        if node.logical:
+            schema |= _hooked(lambda raw: Annotated(raw, node))
+        return schema if len(schema) > 1 else node.kind
+
+    def _name(self, node: Node) -> str:
+        return self._names.setdefault(node, f"t{len(self._names)}")
+
+    def _record(
+        self, fields: dict[str, Any], close: Callable[[Any], object], name: str = ""
+    ) -> dict[str, Any]:
+        fields = {_OPENING: {"type": "null", **_hooked(self._open)}, **fields}
+        return {
+            "type": "record",
+            "name": name or self._name(Node("record")),
+            "fields": [{"name": name, "type": schema} for name, schema in fields.items()],
+            **_hooked(close),
+        }
+
+    def _open(self, _: None) -> None:
+        self._depth += 1
+        self._parts_left -= 1
+        if self._depth > MAX_DEPTH:
+            raise _TooLargeError(f"the Avro datum is nested over {MAX_DEPTH} deep; send flatter records")
+        if self._parts_left < 0:
+            raise _TooLargeError("the Avro datum claims too many items; send smaller records")
+
+    def _close(self, record: dict[str, object]) -> object:
+        self._depth -= 1
+        del record[_OPENING]
+        return record
+
+    def _unwrap(self, wrapper: dict[str, object]) -> object:
+        self._depth -= 1
+        return wrapper.popitem()[1]
+
+    def _drop(self, _: object) -> None:
+        self._depth -= 1
+
+
+def _hooked(hook: Callable[[Any], object]) -> dict[str, object]:
+    return {"logicalType": _HOOK, _HOOK: hook}

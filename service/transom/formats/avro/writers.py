@@ -1,0 +1,162 @@
+"""Which schema each record was written with, and where its datum starts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Final
+from uuid import UUID
+
+import numpy as np
+
+from transom.config.settings import InputSettings, RegistrySettings
+from transom.formats.avro.cursors import Buffer, Ints
+from transom.formats.avro.datum import DatumReader
+from transom.formats.avro.registry import Registry, SchemaId
+from transom.formats.avro.schema import BadSchemaError, Node, parse_schema
+from transom.formats.screening import Rejection
+from transom.problems import UsageError
+from transom.records import Batch
+
+_HEADER: Final = "__value_schema_id"
+_ID_BYTES: Final = 5
+_GUID_BYTES: Final = 17
+# An id that is unknown now may be given to the next schema that is registered.
+_MISS_HOLDS_MS: Final = 5000
+_MAX_SCHEMAS: Final = 1000
+_UNFRAMED: Final = Rejection(
+    "decode",
+    "the value does not start with a schema id; for bare Avro datums set `input.schema`, "
+    "and for JSON `input.format`",
+)
+
+
+@dataclass(frozen=True)
+class Writer:
+    root: Node
+    reader: DatumReader
+
+
+@dataclass(frozen=True)
+class Run:
+    """The rows that share a schema, in order, or that share a reason for having none."""
+
+    writer: Writer | Rejection
+    rows: Ints
+    skip: int  # bytes before the datum
+
+
+class FileWriter:
+    """Bare datums, all of the schema in one file."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            root = parse_schema(path.read_bytes())
+            self._writer = Writer(root, DatumReader(root))
+        except OSError as error:
+            raise UsageError(f"Cannot read {path}: {error.strerror}. Check `input.schema`.") from None
+        except BadSchemaError as error:
+            raise UsageError(
+                f"The schema in {path} {error}. Give `input.schema` the writer's .avsc file."
+            ) from None
+
+    def runs(
+        self, batch: Batch, buffer: Buffer, rows: Ints, starts: Ints, sizes: Ints, now_ms: int
+    ) -> list[Run]:
+        return [Run(self._writer, rows, 0)]
+
+    def notice_headers(self, batch: Batch, rows: Sequence[int]) -> bool:
+        return False
+
+
+class RegistryWriters:
+    """Confluent's framing: an id or a GUID, before the datum or in a header, which wins.
+
+    Reading every record's headers would double the cost of decoding. They are read for a batch's first record
+    and wherever the prefix is in doubt, and for all records once one has turned out to hold an id.
+    """
+
+    def __init__(self, settings: RegistrySettings) -> None:
+        self._registry = Registry(settings)
+        self._known: dict[SchemaId, Writer] = {}
+        self._misses: dict[SchemaId, Rejection] = {}
+        self._misses_since_ms = 0
+        self._headers_in_use = False
+
+    def runs(
+        self, batch: Batch, buffer: Buffer, rows: Ints, starts: Ints, sizes: Ints, now_ms: int
+    ) -> list[Run]:
+        if not 0 <= now_ms - self._misses_since_ms < _MISS_HOLDS_MS:
+            self._misses, self._misses_since_ms = {}, now_ms
+        # The magic byte and the id as one number, which is below 2**32 when the magic byte is 0.
+        prefixes = (buffer.words_at(starts).byteswap() >> 24).view(np.int64)
+        prefixes[(sizes < _ID_BYTES) | (prefixes >= 2**32)] = -1
+        groups = _grouped(prefixes, rows)
+        doubtful = [
+            row for prefix, some in groups.items() if prefix not in self._known for row in some.tolist()
+        ]
+        self.notice_headers(batch, [int(rows[0]), *doubtful])
+        if self._headers_in_use:
+            return self._runs_one_by_one(batch, rows)
+        runs = self._runs_one_by_one(batch, groups.pop(-1)) if -1 in groups else []
+        return runs + [Run(self._writer(prefix), some, _ID_BYTES) for prefix, some in groups.items()]
+
+    def notice_headers(self, batch: Batch, rows: Sequence[int]) -> bool:
+        """Whether these rows are the first to show that ids come in headers."""
+        if self._headers_in_use or all(_header(batch, row) is None for row in rows):
+            return False
+        self._headers_in_use = True
+        return True
+
+    def _runs_one_by_one(self, batch: Batch, rows: Ints) -> list[Run]:
+        groups: dict[tuple[bytes, bool], list[int]] = {}
+        for row in rows.tolist():
+            header = _header(batch, row) if self._headers_in_use else None
+            mark = header or batch.values[row] or b""
+            prefix = mark[: _GUID_BYTES if mark[:1] == b"\1" else _ID_BYTES]
+            groups.setdefault((prefix if prefix < b"\2" else b"", header is None), []).append(row)
+        runs = []
+        for (prefix, inline), some in groups.items():
+            writer: Writer | Rejection = _UNFRAMED
+            if len(prefix) == _GUID_BYTES:
+                writer = self._writer(UUID(bytes=prefix[1:]))
+            elif len(prefix) == _ID_BYTES and prefix[0] == 0:
+                writer = self._writer(int.from_bytes(prefix))
+            runs.append(Run(writer, np.array(some, np.int64), len(prefix) if inline else 0))
+        return runs
+
+    def _writer(self, schema_id: SchemaId) -> Writer | Rejection:
+        if found := self._known.get(schema_id) or self._misses.get(schema_id):
+            return found
+        try:
+            root = self._registry.schema(schema_id)
+            writer = Writer(root, DatumReader(root))
+        except BadSchemaError as error:
+            return self._misses.setdefault(schema_id, Rejection("decode", f"schema {schema_id} {error}"))
+        if len(self._known) >= _MAX_SCHEMAS:
+            del self._known[next(iter(self._known))]
+        return self._known.setdefault(schema_id, writer)
+
+
+def open_writers(settings: InputSettings, registry: RegistrySettings | None) -> FileWriter | RegistryWriters:
+    if settings.schema_file is not None:
+        return FileWriter(settings.schema_file)
+    if registry is None:
+        raise UsageError(
+            "Avro input needs a schema. Set `schema_registry.url`, or `input.schema` for bare datums."
+        )
+    return RegistryWriters(registry)
+
+
+def _header(batch: Batch, row: int) -> bytes | None:
+    for name, value in batch.headers(row):
+        if name == _HEADER:
+            return value or None
+    return None
+
+
+def _grouped(keys: Ints, rows: Ints) -> dict[int, Ints]:
+    if keys.min() == keys.max():
+        return {int(keys[0]): rows}
+    order = np.argsort(keys, kind="stable")
+    firsts = np.flatnonzero(np.diff(keys[order], prepend=-2))
+    return dict(zip(keys[order[firsts]].tolist(), np.split(rows[order], firsts[1:]), strict=True))

@@ -1,0 +1,128 @@
+"""A stand-in for the part of a schema registry's REST API that clients use, on loopback."""
+
+import base64
+import ipaddress
+import json
+import ssl
+import threading
+import uuid
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+
+class StandInRegistry:
+    """Use it with `with`. It checks no compatibility.
+
+    Set `fault` to an HTTP status, to a (status, body) pair, or to "hang" or "drop"; None mends it.
+    """
+
+    def __init__(self, user_info=None, certificate=None, guids=True):
+        self.fault = None
+        self.requests = []
+        self.schemas = []  # a schema's id is its place, from 1
+        self.subjects = {}
+        self._guids = guids
+        self._authorization = user_info and "Basic " + base64.b64encode(user_info.encode()).decode()
+        self._closing = threading.Event()
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.registry = self
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate)
+            self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._closing.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+    def add(self, subject, schema, references=(), kind="AVRO"):
+        """Register a schema, given as text or as JSON data, and return its id."""
+        text = schema if isinstance(schema, str) else json.dumps(schema)
+        entry = {"schema": text, "schemaType": kind, "references": list(references)}
+        if entry not in self.schemas:
+            self.schemas.append(entry)
+        schema_id = self.schemas.index(entry) + 1
+        if schema_id not in self.subjects.setdefault(subject, []):
+            self.subjects[subject].append(schema_id)
+        return schema_id
+
+    def answer(self, method, path, authorization, body):
+        """A status and a body, or None to close the connection."""
+        self.requests.append(f"{method} {path}")
+        if self.fault in ("hang", "drop"):
+            self._closing.wait(30 if self.fault == "hang" else 0)
+            return None
+        if self.fault:
+            return self.fault if isinstance(self.fault, tuple) else _error(self.fault)
+        if self._authorization and authorization != self._authorization:
+            return _error(401)
+        match method, *map(unquote, path.strip("/").split("/")):
+            case "GET", "schemas", "ids", number if int(number) < 2**31:
+                return self._schema(int(number))
+            case "GET", "schemas", "guids", guid if self._guids:
+                return self._schema(uuid.UUID(guid).int)
+            case "GET", "subjects", subject, "versions", version:
+                ids = self.subjects.get(subject, [])
+                place = len(ids) if version == "latest" else int(version)
+                if not 1 <= place <= len(ids):
+                    return _error(40402 if ids else 40401)
+                return self._schema(ids[place - 1], subject=subject, version=place)
+            case "POST", "subjects", subject, "versions":
+                sent = json.loads(body)
+                return self._schema(self.add(subject, sent["schema"], sent.get("references") or ()))
+        return _error(404)
+
+    def _schema(self, schema_id, **more):
+        if not 1 <= schema_id <= len(self.schemas):
+            return _error(40403)
+        guid = {"guid": str(uuid.UUID(int=schema_id))} if self._guids else {}
+        return 200, json.dumps({"id": schema_id, **guid, **self.schemas[schema_id - 1], **more})
+
+
+def _error(code):
+    return int(str(code)[:3]), json.dumps({"error_code": code, "message": f"error {code}"})
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        path = urlsplit(self.path).path
+        answer = self.server.registry.answer(self.command, path, self.headers.get("Authorization"), body)
+        if answer:
+            self.send_response(answer[0])
+            self.send_header("Content-Length", str(len(answer[1].encode())))
+            self.end_headers()
+            self.wfile.write(answer[1].encode())
+
+    do_POST = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+def self_signed(path):
+    """Write a key and a certificate for 127.0.0.1 to one file, which also serves as its own authority."""
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "registry")])
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
+        .add_extension(
+            x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False
+        )
+        .sign(key, hashes.SHA256())
+    )
+    pem = serialization.Encoding.PEM
+    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    path.write_bytes(secret + certificate.public_bytes(pem))
+    return str(path)

@@ -1,0 +1,45 @@
+"""Feeds values to an Avro decoder."""
+
+import io
+import json
+from dataclasses import replace
+
+import fastavro
+
+from tests.unit.formats.feeding import NOW, batch
+from transom.config.settings import InputSettings, RegistrySettings
+from transom.formats.avro.decoder import AvroDecoder
+
+
+def record(name="Event", **fields):
+    return {"type": "record", "name": name, "fields": [{"name": n, "type": t} for n, t in fields.items()]}
+
+
+def datum(schema, value):
+    stream = io.BytesIO()
+    fastavro.schemaless_writer(stream, schema, value)
+    return stream.getvalue()
+
+
+def framed(schema_id, payload):
+    return schema_id.to_bytes(5) + payload
+
+
+def settings(fields, time="ingest", **more):
+    return InputSettings.model_validate(
+        {"topics": ["in"], "format": "avro", "time": time, "fields": fields, **more}
+    )
+
+
+def bare_decoder(folder, schema, fields, time="ingest", batch_from=1):
+    (folder / "event.avsc").write_text(json.dumps(schema))
+    return AvroDecoder(settings(fields, time, schema=folder / "event.avsc"), None, batch_from)
+
+
+def registry_decoder(url, fields, client=None, time="ingest", batch_from=1):
+    return AvroDecoder(settings(fields, time), RegistrySettings(url=url, client=client or {}), batch_from)
+
+
+def decode(decoder, values, headers=None, now_ms=NOW):
+    records = batch(values)
+    return decoder.decode(replace(records, headers=headers.__getitem__) if headers else records, now_ms)
