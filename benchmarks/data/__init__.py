@@ -1,0 +1,1 @@
+"""The input of each workload, and the rows that it must give."""

@@ -1,0 +1,68 @@
+"""`transom run`, with nothing set but the pipeline and where things are."""
+
+import json
+import socket
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks.data.events import AVRO_SCHEMA
+from benchmarks.data.query import COUNT_WINDOW_SIZE, OVER_PRECEDING, Query
+from benchmarks.engines.contract import PIPELINE, Engine, Job
+from benchmarks.engines.process import ProcessWorker
+from transom.demo.broker import HOST
+
+
+class TransomWorker(ProcessWorker):
+    def __init__(self, job: Job, folder: Path) -> None:
+        with socket.create_server((HOST, 0)) as probe:
+            self.port = probe.getsockname()[1]
+        config = {
+            "kafka": {"bootstrap_servers": job.bootstrap, "prefix": job.name},
+            "state": {"dir": str(folder / "state")},
+            "http": {"port": self.port},
+            "pipelines": {PIPELINE: pipeline(job, folder)},
+        }
+        (folder / "transom.yaml").write_text(json.dumps(config, indent=2))
+        super().__init__([sys.executable, "-m", "transom", "run", folder / "transom.yaml"], folder)
+
+
+class Transom(Engine):
+    set_up = f"Transom {version('transom')} on Polars {version('polars')}: default settings, exactly once."
+
+    def start(self, job: Job, folder: Path) -> TransomWorker:
+        return TransomWorker(job, folder)
+
+
+def pipeline(job: Job, folder: Path) -> dict[str, object]:
+    source, query = job.source, job.query
+    fields = {source.value_field: "int"} | ({} if query.group_by == "key" else {query.group_by: "string"})
+    reading = {"topics": [job.input], "time": {"field": source.time_field}, "fields": fields}
+    if source.encoding == "avro":
+        (folder / "reading.avsc").write_text(json.dumps(AVRO_SCHEMA))
+        reading |= {"format": "avro", "schema": str(folder / "reading.avsc")}
+    frame = f" OVER (ROWS BETWEEN {OVER_PRECEDING} PRECEDING AND CURRENT ROW)" * (query.window == "over")
+    settings = {
+        "input": reading,
+        "group_by": [query.group_by],
+        "window": {"type": query.window, **_window_settings(query)},
+        "aggregates": {
+            "n": "row_number()" if frame else "count(*)",
+            "total": f"sum({source.value_field}){frame}",
+            "top": f"max({source.value_field}){frame}",
+        },
+        "output": {"topic": job.output},
+    }
+    return settings if query.window == "count" else settings | {"watermark": {"delay": f"{query.delay_ms}ms"}}
+
+
+def _window_settings(query: Query) -> dict[str, object]:
+    size = f"{query.size_ms}ms"
+    return {
+        "tumbling": {"size": size},
+        "sliding": {"size": size, "slide": f"{query.slide_ms}ms"},
+        "session": {"gap": size},
+        "count": {"size": COUNT_WINDOW_SIZE},
+        "over": {},
+        "wheel": {"emit_levels": [{60_000: "1m", 86_400_000: "1d"}.get(query.size_ms)]},
+    }[query.window]

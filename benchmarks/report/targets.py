@@ -1,0 +1,73 @@
+"""What Transom aims for, and whether the results reach it."""
+
+from dataclasses import dataclass
+
+from benchmarks.results import Results
+
+RATE = "records_per_cpu_s"
+STREAMS = ("kafka-streams", "kafka-streams-on-close")
+
+
+@dataclass(frozen=True)
+class Target:
+    """Transom's figure for a workload, divided by that of the best of `peers` or of its own `baseline`."""
+
+    workload: str
+    figure: str = RATE
+    peers: tuple[str, ...] = ()
+    baseline: str | None = None
+    at_least: float | None = None
+    at_most: float | None = None
+
+    def measured(self, results: Results) -> float | None:
+        ours = results.median(self.workload, "transom", self.figure)
+        if ours is None or not (self.peers or self.baseline):
+            return ours
+        engines = self.peers or ("transom",)
+        others = [results.median(self.baseline or self.workload, engine, self.figure) for engine in engines]
+        best = max if self.figure == RATE else min
+        return ours / best(filter(None, others)) if any(others) else None
+
+    def met(self, value: float) -> bool:
+        return value >= self.at_least if self.at_most is None else value <= self.at_most
+
+
+TARGETS = (
+    Target("tumbling", peers=("bare-loop",), at_least=0.45),
+    Target("tumbling", peers=("quix",), at_least=25),
+    Target("tumbling", peers=("bytewax",), at_least=10),
+    Target("tumbling", peers=STREAMS, at_least=2),
+    Target("tumbling", peers=("flink",), at_least=1),
+    Target("tumbling", "peak_mib", at_most=600),
+    Target("sliding", peers=STREAMS, at_least=10),
+    Target("sliding", peers=("flink",), at_least=1),
+    *(
+        Target(name, peers=STREAMS, at_least=1)
+        for name in ("avro", "sessions", "million-keys", "regrouped", "flights")
+    ),
+    Target("avro", baseline="tumbling", at_least=1),
+    Target("sessions", baseline="tumbling", at_least=0.5),
+    Target("regrouped", baseline="tumbling", at_least=0.7),
+    Target("count", baseline="short", at_least=0.5),
+    Target("over", baseline="short", at_least=0.25),
+    Target("wheel", baseline="short", at_least=1 / 3),
+    Target("iso-times", baseline="short", at_least=0.8),
+    Target("bad-records", baseline="short", at_least=0.7),
+    Target("64-partitions", baseline="short", at_least=0.7),
+    Target("few-keys-sliding", baseline="few-keys-tumbling", at_least=0.7),
+    Target("10x-records", baseline="short", at_least=1 / 1.3),
+    Target("10x-keys", baseline="short", at_least=1 / 1.3),
+    Target("skewed-backfill", "peak_mib", at_most=600),
+    Target("open-tumbling", "peak_mib", at_most=1024),
+    Target("open-sessions", "peak_mib", at_most=1024),
+    Target("restore", "restore_s", peers=STREAMS, at_most=0.2),
+    Target("restore", "changelog_mib", peers=STREAMS, at_most=0.2),
+    Target("latency", "p99_ms", at_most=1000),
+    Target("latency", "p99_ms", peers=STREAMS, at_most=2),
+    Target("sigkill", "pause_s", at_most=30),
+    Target("clean-stop", "pause_s", at_most=5),
+    Target("idle", "quiet_percent", at_most=3),
+    Target("idle", "idle_percent", at_most=3),
+    Target("query-minute", "times_healthz", at_most=5),
+    Target("query-decade", "times_healthz", at_most=5),
+)

@@ -1,0 +1,131 @@
+"""Every workload, as data."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from benchmarks.data.events import DAY, HOUR, MINUTE, SECOND, Events
+from benchmarks.data.flights import Flights
+from benchmarks.data.query import Query
+
+Source = Events | Flights
+Scenario = Literal["throughput", "restore", "latency", "sigkill", "clean-stop", "idle", "wheel-query"]
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    title: str
+    source: Source
+    query: Query = Query()  # noqa: RUF009 (it is frozen)
+    scenario: Scenario = "throughput"
+    peers: tuple[str, ...] = ()
+    spare_peers: tuple[str, ...] = ()
+    """Able to run it, but run only when named."""
+    long: bool = False
+    """Run once, unless more runs are asked for."""
+
+
+def _busy(millions: int, keys: int = 10_000, **settings: object) -> Events:
+    """Each key sends a record every 3 s on average: 20 to a minute's window."""
+    records = millions * 1_000_000
+    return Events(records, span_ms=records // keys * 3 * SECOND, keys=keys, **settings)
+
+
+def _one_record_each(keys: int) -> Events:
+    return Events(keys, span_ms=10 * MINUTE, keys=keys, close_after_ms=3 * HOUR)
+
+
+_MAIN, _SHORT = _busy(4), _busy(1)
+_FEW_KEYS = Events(1_000_000, span_ms=3 * HOUR, keys=100)
+_SLIDING = Query("sliding", HOUR, 10 * SECOND)
+_STAYS_OPEN = Query(size_ms=HOUR, delay_ms=HOUR)
+_DAYS = Query("wheel", DAY)
+_JVM = {"peers": ("kafka-streams", "flink"), "spare_peers": ("kafka-streams-on-close",)}
+
+WORKLOADS = (
+    Workload(
+        "tumbling",
+        "Tumbling 60 s, JSON, 10,000 keys",
+        _MAIN,
+        peers=("bare-loop", "quix", "bytewax", "kafka-streams", "kafka-streams-on-close", "flink"),
+    ),
+    Workload("sessions", "Sessions with a gap of 10 s", _MAIN, Query("session", 10 * SECOND), **_JVM),
+    # After its repartition topic Kafka Streams sees the partitions' skew as disorder, hence the long delay.
+    Workload(
+        "regrouped", "Regrouped into 50", _MAIN, Query(group_by="region", delay_ms=150 * SECOND), **_JVM
+    ),
+    Workload("avro", "Tumbling 60 s, Avro", replace(_MAIN, encoding="avro"), **_JVM),
+    Workload("sliding", "Sliding 1 h by 10 s, 10,000 keys", Events(2_000_000, 70 * MINUTE), _SLIDING, **_JVM),
+    Workload(
+        "million-keys", "Tumbling 60 s, 1 million keys", Events(4_000_000, 4 * MINUTE, 1_000_000), **_JVM
+    ),
+    # No flight is a day late. The engines differ on which records are late, so none may be.
+    Workload("flights", "Flights per carrier and hour", Flights(), Query(size_ms=HOUR, delay_ms=DAY), **_JVM),
+    Workload("short", "Tumbling 60 s, 1 million records", _SHORT),
+    Workload("count", "Count windows of 20", _SHORT, Query("count")),
+    Workload("over", "Over the last 10 rows", _SHORT, Query("over")),
+    Workload("wheel", "Wheel, emitting minutes", _SHORT, Query("wheel")),
+    Workload("iso-times", "ISO 8601 times", replace(_SHORT, encoding="iso")),
+    Workload("bad-records", "1% bad records", replace(_SHORT, bad_share=0.01)),
+    Workload("64-partitions", "64 partitions", replace(_SHORT, partitions=64)),
+    Workload("few-keys-tumbling", "Tumbling 10 s, 100 keys", _FEW_KEYS, Query(size_ms=10 * SECOND)),
+    Workload("few-keys-sliding", "Sliding 1 h by 10 s, 100 keys", _FEW_KEYS, _SLIDING),
+    Workload("10x-records", "10 million records, 10,000 keys", _busy(10), long=True),
+    Workload("10x-keys", "10 million records, 100,000 keys", _busy(10, keys=100_000), long=True),
+    Workload(
+        "skewed-backfill",
+        "One partition a month ahead",
+        Events(4_000_000, 100 * MINUTE, first_partition_ahead_ms=30 * DAY),
+        long=True,
+    ),
+    Workload(
+        "restore",
+        "1 million open groups",
+        _one_record_each(1_000_000),
+        _STAYS_OPEN,
+        "restore",
+        peers=("kafka-streams-on-close",),
+        spare_peers=("kafka-streams",),
+    ),
+    Workload(
+        "open-tumbling",
+        "10 million open groups",
+        _one_record_each(10_000_000),
+        _STAYS_OPEN,
+        "restore",
+        long=True,
+    ),
+    Workload(
+        "open-sessions",
+        "10 million open sessions",
+        _one_record_each(10_000_000),
+        replace(_STAYS_OPEN, window="session"),
+        "restore",
+        long=True,
+    ),
+    Workload(
+        "latency",
+        "From the closing record to the visible result",
+        _busy(2, keys=1000),
+        scenario="latency",
+        peers=("kafka-streams",),
+        spare_peers=("kafka-streams-on-close",),
+        long=True,
+    ),
+    Workload("sigkill", "SIGKILL of one worker of two", _busy(1, keys=100), scenario="sigkill", long=True),
+    Workload(
+        "clean-stop", "Clean stop of one worker of two", _busy(1, keys=100), scenario="clean-stop", long=True
+    ),
+    Workload("idle", "An idle worker", Events(10_000, MINUTE), _STAYS_OPEN, "idle", long=True),
+    Workload(
+        "query-minute", "A minute of history", Events(10_000, MINUTE, 4), _DAYS, "wheel-query", long=True
+    ),
+    Workload(
+        "query-decade",
+        "Ten years of history",
+        Events(100_000, 3650 * DAY, 4),
+        _DAYS,
+        "wheel-query",
+        long=True,
+    ),
+)
