@@ -11,6 +11,7 @@ from transom.columns import GROUP, TASK
 Indexes = NDArray[np.int64]
 
 _PLACE = "#place"
+_ODD = np.uint64(0x9E3779B97F4A7C15)  # spreads a task's number over all the bits
 
 
 @dataclass(frozen=True)
@@ -21,9 +22,34 @@ class Runs:
     counts: Indexes  # each run's length
     heads: Indexes  # where in `frame[order]` each run begins
 
+    @property
+    def firsts(self) -> Indexes:
+        """Each group's first row in the frame."""
+        return self.order[self.heads]
+
 
 def group_runs(frame: pl.DataFrame) -> Runs:
     """The runs of a frame's (TASK, GROUP)s. The runs themselves come in no particular order."""
+    if frame.is_empty():
+        return Runs(*np.empty((3, 0), dtype=np.int64))
+    # One integer holds most of the hash and the row's place, and plain integers sort fastest. Polars'
+    # hash will do here, since it is neither stored nor trusted.
+    bits = np.uint64(frame.height.bit_length())
+    tasks = frame[TASK].to_numpy()
+    packed = (frame[GROUP].hash().to_numpy() + tasks.astype(np.uint64) * _ODD) >> bits << bits
+    packed |= np.arange(frame.height, dtype=np.uint64)
+    packed.sort()
+    order = (packed & ((np.uint64(1) << bits) - np.uint64(1))).view(np.int64)
+    heads = run_heads((packed >> bits).view(np.int64))
+    if len(heads) < frame.height:
+        names, tasks = frame[GROUP].gather(order), tasks[order]
+        changes = names[1:].ne_missing(names[:-1]).to_numpy() | (tasks[1:] != tasks[:-1])
+        if np.count_nonzero(changes) != len(heads) - 1:
+            return _runs_despite_collision(frame)
+    return Runs(order, np.diff(heads, append=frame.height), heads)
+
+
+def _runs_despite_collision(frame: pl.DataFrame) -> Runs:
     places = frame[[TASK, GROUP]].with_row_index(_PLACE).group_by(TASK, GROUP).agg(_PLACE)[_PLACE]
     counts = places.list.len().to_numpy().astype(np.int64)
     order = places.explode(empty_as_null=False).to_numpy().astype(np.int64)

@@ -132,7 +132,7 @@ class GroupTable:
     def _find(self, groups: pl.DataFrame, *, remove: bool) -> pl.DataFrame:
         if groups.is_empty() or (self._fresh.is_empty() and self._blocks.empty):
             return self._nothing
-        wanted = groups[_IDENTITY].unique()
+        wanted = groups[_IDENTITY][group_runs(groups).firsts]
         parts = [self._find_fresh(wanted, remove=remove)]
         if self._blocks.empty:
             return parts[0]
@@ -214,7 +214,7 @@ class GroupTable:
         chosen = _within(
             np.flatnonzero(np.logical_or.reduceat(due[runs.order], runs.heads)), runs.counts, limit
         )
-        return self._find_fresh(fresh[_IDENTITY][runs.order[runs.heads[chosen]]], remove=True)
+        return self._find_fresh(fresh[_IDENTITY][runs.firsts[chosen]], remove=True)
 
     def _due_blocks(self, marks: Mapping[int, int]) -> list[Block]:
         due = [
@@ -275,9 +275,9 @@ def _within(places: Indexes, counts: Indexes, limit: int) -> Indexes:
 def _cut_into_blocks(rows: pl.DataFrame) -> list[tuple[int, Card, Content]]:
     runs = group_runs(rows)
     dues = np.minimum.reduceat(_dues(rows)[runs.order], runs.heads)
-    firsts = runs.order[runs.heads]
+    firsts = runs.firsts
     tasks = rows[TASK].to_numpy()[firsts]
-    # The rows' own order breaks ties, so that the same changes always give the same blocks.
+    # Groups due at the same time stay in the order of their coming, which tends to compress best.
     ranked = np.argsort(firsts)
     ranked = ranked[np.lexsort((dues[ranked], tasks[ranked]))]
     tasks, dues, counts = tasks[ranked], dues[ranked], runs.counts[ranked]

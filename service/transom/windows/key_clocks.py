@@ -8,7 +8,8 @@ On the shelf:
 - `kf`: the task's floor, 64 bits, little-endian.
 - `kc`: a group table with one row for each group, whose DUE is its key's clock.
 - `km`, only when `group_by` has more than the key: a group table by key, with a row for each of its
-  groups that may still wait for the watermark, and one with a null group that keeps the clock.
+  groups that may still wait for the watermark, and until when; and one with a null group, whose
+  `#until` is the key's clock.
 
 A batch costs one fetch and one write for each of its keys, and for each listed group of those keys.
 """
@@ -21,6 +22,7 @@ import polars as pl
 
 from transom.columns import CLOCK, END_MARK, GROUP, KEPT, KEY, MARK, NO_MARK, TASK, TIME
 from transom.config.settings import PipelineSettings
+from transom.state.group_runs import Indexes, group_runs, running_max
 from transom.state.group_table import DUE, GroupTable
 from transom.state.shelf import Shelf
 from transom.state.task_values import per_task
@@ -40,7 +42,10 @@ class Advanced:
 
 
 class KeyClocks:
-    """`reach_ms` is how far past a group's last record its state may wait for the watermark."""
+    """`reach_ms` is how far past a group's last record its state may wait for the watermark.
+
+    It matters only when `group_by` has more than the key. None is for ever, so lists are never freed.
+    """
 
     def __init__(
         self,
@@ -71,29 +76,28 @@ class KeyClocks:
         floors = per_task(rows[TASK], self._floors, NO_MARK)
         if self._lag_ms is not None:
             floors = np.maximum(floors, rows[MARK].to_numpy() - self._lag_ms)
-        keyed = rows.select(
-            TASK,
-            pl.col(GROUP if self._members is None else KEY).alias(GROUP),
-            pl.col(CLOCK) - self._delay_ms,
-        )
-        latest = keyed.drop_nulls(GROUP).group_by(_IDENTITY).agg(pl.col(CLOCK).max())
-        stored = (self._members or self._clocks).take(latest)
-        before = stored if self._members is None else stored.filter(pl.col(_MEMBER).is_null())
-        before = before[[*_IDENTITY, DUE]]
-        earlier_in_batch = pl.col(CLOCK).cum_max().shift().over(_IDENTITY)
-        marks = keyed.join(before, on=_IDENTITY, how="left", maintain_order="left").select(
-            pl.max_horizontal(DUE, earlier_in_batch, pl.Series(floors)).alias(MARK)
-        )
-        rows = rows.with_columns(marks.to_series())
+        keyed = pl.DataFrame([rows[TASK], rows[GROUP if self._members is None else KEY].alias(GROUP)])
+        runs = group_runs(keyed)
+        keys = keyed[runs.firsts]
+        stored = (self._members or self._clocks).take(keys.drop_nulls())
+        before = stored
+        if self._members is not None:
+            before = stored.filter(pl.col(_MEMBER).is_null()).with_columns(pl.col(_UNTIL).alias(DUE))
+        before_ms = _clocks_of(keys, before)
+        moved_ms = running_max(rows[CLOCK].to_numpy()[runs.order] - self._delay_ms, runs.counts)
+        moved_ms = np.maximum(moved_ms, np.repeat(before_ms, runs.counts))
+        earlier_ms = np.empty_like(moved_ms)
+        earlier_ms[runs.order[1:]] = moved_ms[:-1]
+        earlier_ms[runs.firsts] = before_ms
+        rows = rows.with_columns(pl.Series(MARK, np.maximum(earlier_ms, floors)))
 
-        after = latest.join(before, on=_IDENTITY, how="left").select(
-            *_IDENTITY, pl.max_horizontal(DUE, CLOCK).alias(DUE)
-        )
+        after = keys.hstack([pl.Series(DUE, moved_ms[runs.heads + runs.counts - 1])]).drop_nulls()
         if self._members is not None:
             after = self._spread(self._members, rows, stored, after)
             self._clocks.take(after)
         self._clocks.put(after)
-        self._touched.append(after)
+        if after.height:
+            self._touched.append(after)
         return rows
 
     def advance(self, own: Mapping[int, int]) -> Advanced:
@@ -112,16 +116,15 @@ class KeyClocks:
                 pass
         if not self._touched:
             return Advanced(dict(self._floors), _NO_GROUPS)
-        groups = self._touched[0]
-        if len(self._touched) > 1:
-            groups = pl.concat(self._touched).group_by(_IDENTITY).agg(pl.col(DUE).max())
-        self._touched = []
-        return Advanced(dict(self._floors), groups[_IDENTITY].with_columns(self._floored(groups)))
+        touched, self._touched = pl.concat(self._touched), []
+        runs = group_runs(touched)
+        groups = touched[_IDENTITY][runs.firsts]
+        clocks_ms = np.maximum.reduceat(touched[DUE].to_numpy()[runs.order], runs.heads)
+        return Advanced(dict(self._floors), groups.hstack([self._floored(groups, clocks_ms)]))
 
     def marks_of(self, rows: pl.DataFrame) -> pl.Series:
         """For each row, the watermark of its TASK and GROUP, with the floors of the last `advance`."""
-        clocks = self._clocks.fetch(rows)
-        return self._floored(rows[_IDENTITY].join(clocks, on=_IDENTITY, how="left", maintain_order="left"))
+        return self._floored(rows, _clocks_of(rows, self._clocks.fetch(rows)))
 
     def save(self) -> None:
         for table in self._tables():
@@ -138,9 +141,8 @@ class KeyClocks:
         [stored] = self._shelf.get(task, [_FLOOR_KEY])
         return NO_MARK if stored is None else int.from_bytes(stored, "little", signed=True)
 
-    def _floored(self, clocks: pl.DataFrame) -> pl.Series:
-        floors = per_task(clocks[TASK], self._floors, NO_MARK)
-        return pl.Series(MARK, np.maximum(clocks[DUE].fill_null(NO_MARK).to_numpy(), floors))
+    def _floored(self, rows: pl.DataFrame, clocks_ms: Indexes) -> pl.Series:
+        return pl.Series(MARK, np.maximum(clocks_ms, per_task(rows[TASK], self._floors, NO_MARK)))
 
     def _spread(
         self, table: GroupTable, rows: pl.DataFrame, stored: pl.DataFrame, keys: pl.DataFrame
@@ -157,5 +159,15 @@ class KeyClocks:
             .agg(pl.col(_UNTIL).max())
             .join(keys, on=_IDENTITY)
         )
-        table.put(pl.concat([keys, members.filter(pl.col(DUE) <= pl.col(_UNTIL))], how="diagonal"))
+        listed = [keys.with_columns(pl.col(DUE).alias(_UNTIL)), members.filter(pl.col(DUE) <= pl.col(_UNTIL))]
+        # The list outlasts the clock: the key's next record may put it ahead of the floor again.
+        needed_until = (pl.col(_UNTIL) + pl.col(_MEMBER).is_not_null()).max().over(_IDENTITY)
+        table.put(
+            pl.concat(listed, how="diagonal").with_columns(needed_until.clip(None, END_MARK).alias(DUE))
+        )
         return members.select(TASK, pl.col(_MEMBER).alias(GROUP), DUE)
+
+
+def _clocks_of(rows: pl.DataFrame, clocks: pl.DataFrame) -> Indexes:
+    joined = rows[_IDENTITY].join(clocks, on=_IDENTITY, how="left", maintain_order="left")
+    return joined[DUE].fill_null(NO_MARK).to_numpy()

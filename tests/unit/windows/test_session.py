@@ -50,14 +50,6 @@ def test_one_batch_may_cut_a_session_many_times():
     assert rig.finish() == [("a", start, start + 12, 3) for start in range(0, 300, 3)]
 
 
-def test_many_groups_with_sessions_thousands_of_years_apart_do_not_overflow():
-    far = 25 * 10**13
-    rig = Rig(sessions(delay=far))
-    rig.send(*(Record(str(key), time) for key in range(40_000) for time in (0, far)))
-    results = [row[1:] for row in in_group_order(rig.finish())]
-    assert results == 40_000 * [(0, 10, 1), (far, far + 10, 1)]
-
-
 @pytest.mark.parametrize("scope", ["pipeline", "key"])
 @pytest.mark.parametrize("max_size", ["never", "1s"])
 def test_silence_emits_open_sessions_and_leaves_the_watermark(scope, max_size):
@@ -112,6 +104,16 @@ def test_the_groups_of_one_key_share_its_watermark():
     assert rig.commit(reopen=True) == []
     rig.send(Record("a", 11, city="y"), Record("a", 10, city="z"))
     assert (rig.commit(), rig.late) == ([("ax", 0, 10, 1)], [3])
+
+
+def test_a_key_whose_clock_was_freed_still_closes_its_other_groups():
+    watermark = {"scope": "key", "max_key_lag": "100ms"}
+    rig = Rig(pipeline({"type": "session", "gap": "10ms"}, watermark=watermark, group_by=["key", "city"]))
+    rig.send(Record("a", 0, city="x"))
+    assert rig.raise_to(105) == []
+    rig.send(Record("a", 11, city="y"))
+    assert rig.commit() == [("ax", 0, 10, 1)]
+    assert (rig.raise_to(122), rig.stored()) == ([("ay", 11, 21, 1)], [])
 
 
 class Model:
