@@ -74,6 +74,7 @@ class PipelineReport:
     # One plain sentence: what the next window waits for, what the pipeline waits for, or why it halted.
     why: str
     turned_at: float  # time.monotonic() when the loop last showed that it is alive
+    window: str = ""  # `window.type`
     joined: bool = False
     generation: int | None = None
     watermark_ms: int | None = None

@@ -1,0 +1,55 @@
+"""`transom run`"""
+
+import gc
+import logging
+import os
+import signal
+import time
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from transom.cli.options import ConfigArgument, PipelineOption
+
+
+class LogFormat(StrEnum):
+    text = "text"
+    json = "json"
+
+
+def run(
+    config: ConfigArgument,
+    pipeline: PipelineOption = None,
+    log_format: Annotated[LogFormat, typer.Option(help="How to write the log.")] = LogFormat.text,
+) -> None:
+    """Run one worker of every pipeline. Start more for more throughput."""
+    # A handler that raised would make the Kafka client drop records that it has already counted as read.
+    signals: list[int] = []
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda received, _: signals.append(received))
+
+    from transom.log.kafka import KafkaLog
+    from transom.observe import serve
+    from transom.observe.logs import configure_logging
+    from transom.plan import load
+    from transom.runtime.worker import Worker
+
+    deployment = load(config).only(pipeline)
+    configure_logging(log_format.value)
+    logger = logging.getLogger("transom")
+    # A batch is tens of thousands of short-lived objects without cycles: collecting among them is waste.
+    gc.freeze()
+    gc.set_threshold(200_000, 10, 10)
+
+    worker = Worker(deployment, lambda: KafkaLog(deployment.config.kafka))
+    with serve(deployment.config.http, worker.reports) as url, worker:
+        logger.info("running %s; status at %s", ", ".join(deployment.plans), url)
+        while worker.running and not signals:
+            time.sleep(0.1)
+        logger.info("stopping" if signals else "every pipeline has halted")
+    if worker.running:
+        logger.warning("Kafka does not answer; what was not committed will be read again")
+        os._exit(0)  # the client's threads would hold up a normal exit
+    if all(report.state == "halted" for report in worker.reports()):
+        raise typer.Exit(1)

@@ -1,0 +1,203 @@
+"""The group member that reads input, and the reader of chosen partitions."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from itertools import compress, repeat
+from operator import is_not, itemgetter, not_
+from typing import Any
+
+import numpy as np
+import polars as pl
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from transom.columns import KEY, OFFSET, PARTITIONS_PER_TOPIC, ROW, SOURCE, STAMP
+from transom.log.kafka.connection import Connection, error_of
+from transom.log.port import Entry, Place, Polled
+from transom.records import Batch
+
+_COMMITTED_ONLY = {
+    "isolation.level": "read_committed",
+    "enable.auto.commit": False,
+    "enable.auto.offset.store": False,
+    "auto.offset.reset": "error",
+    "enable.partition.eof": True,
+}
+_FETCHING = {
+    # librdkafka stops fetching for this long whenever its queue is full; its default is a second.
+    "fetch.queue.backoff.ms": 10,
+    "fetch.max.bytes": 8 * 1024 * 1024,
+    "queued.max.messages.kbytes": 32 * 1024,
+    "fetch.error.backoff.ms": 100,
+}
+_CLASSIC_GROUP = {
+    "group.protocol": "classic",
+    "partition.assignment.strategy": "cooperative-sticky",
+    "session.timeout.ms": 10_000,
+    "heartbeat.interval.ms": 500,  # members learn of a rebalance from their heartbeats
+}
+_GROUP_ONLY = ("group.instance.id", "group.remote.assignor", "group.protocol")
+# The client recovers from these by itself, and a lost assignment comes through its callback.
+_PASSING = (KafkaError._MAX_POLL_EXCEEDED, KafkaError._TRANSPORT, KafkaError._ALL_BROKERS_DOWN)
+
+
+def _place(of: Any) -> Place:
+    return Place(of.topic(), of.partition())
+
+
+def _places(partitions: Sequence[TopicPartition]) -> set[Place]:
+    return {Place(it.topic, it.partition) for it in partitions}
+
+
+def _to_batch(messages: Sequence[Any], first_source: Mapping[str, int]) -> Batch:
+    count = len(messages)
+    message: Any = Message
+
+    def column(read: Callable[[Any], Any], dtype: type[np.integer[Any]]) -> Any:
+        return np.fromiter(map(read, messages), dtype, count)
+
+    sources = column(message.partition, np.int32)
+    if len(first_source) > 1:
+        sources += np.fromiter(map(first_source.__getitem__, map(message.topic, messages)), np.int32, count)
+    stamps = np.fromiter(map(itemgetter(1), map(message.timestamp, messages)), np.int64, count)
+    stamp = pl.Series(STAMP, stamps)
+    if stamps.min() < 0:
+        stamp = stamp.scatter(np.flatnonzero(stamps < 0), None)
+    frame = pl.DataFrame(
+        [
+            pl.Series(ROW, np.arange(count, dtype=np.uint32)),
+            pl.Series(SOURCE, sources),
+            pl.Series(OFFSET, column(message.offset, np.int64)),
+            stamp,
+            pl.Series(KEY, list(map(message.key, messages)), pl.Binary),
+        ]
+    )
+    return Batch(frame, list(map(message.value, messages)), lambda row: _headers(messages[row]))
+
+
+def _headers(message: Any) -> list[tuple[str, bytes | None]]:
+    try:
+        return list(message.headers() or ())
+    except (UnicodeDecodeError, SystemError):
+        return []  # the client cannot show a header name that is not UTF-8
+
+
+class KafkaMember:
+    def __init__(self, connection: Connection, group: str, topics: Sequence[str]) -> None:
+        classic = connection.client.get("group.protocol", "classic") == "classic"
+        defaults = {**_FETCHING, "fetch.wait.max.ms": 200, **(_CLASSIC_GROUP if classic else {})}
+        self._connection = connection
+        self._consumer: Any = Consumer(connection.settings(defaults, {**_COMMITTED_ONLY, "group.id": group}))
+        self._first_source = {topic: rank * PARTITIONS_PER_TOPIC for rank, topic in enumerate(topics)}
+        self._polled = Polled()
+        self._member_id: str | None = None
+        self._consumer.subscribe(
+            list(topics), on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost
+        )
+
+    @property
+    def joined(self) -> bool:
+        return self._member_id is not None
+
+    # The callbacks only take notes: one that raised would lose the records collected so far.
+    def _assigned(self, consumer: Any, partitions: list[TopicPartition]) -> None:
+        # A task's offset comes from its changelog. Until `read_from`, any offset does that cannot fail.
+        parked = [TopicPartition(it.topic, it.partition, OFFSET_END) for it in partitions]
+        consumer.incremental_assign(parked)
+        consumer.pause(parked)
+        self._member_id = consumer.memberid()
+        self._polled.assigned |= _places(partitions)
+
+    def _revoked(self, _consumer: Any, partitions: list[TopicPartition]) -> None:
+        self._polled.assigned -= _places(partitions)
+        self._polled.revoked |= _places(partitions)
+
+    def _lost(self, consumer: Any, partitions: list[TopicPartition]) -> None:
+        self._member_id = None
+        self._revoked(consumer, partitions)
+
+    def credentials(self) -> Any:
+        """What proves our membership to a transaction, or None when the client has given it up.
+
+        A client that has timed out blanks its member id, and the broker lets a blank one pass unchecked.
+        """
+        metadata = self._consumer.consumer_group_metadata()
+        return metadata if self._member_id and self._consumer.memberid() == self._member_id else None
+
+    def poll(self, limit: int, wait_s: float) -> Polled:
+        polled = self._polled = Polled()
+        try:
+            messages = self._consumer.consume(limit, wait_s)
+        except KafkaException as error:
+            raise self._connection.unavailable("be read", error_of(error)) from None
+        # By identity: a KafkaError cannot be compared with None.
+        errors = list(map(is_not, map(Message.error, messages), repeat(None)))
+        if any(errors):
+            for message in compress(messages, errors):
+                self._note(message, polled)
+            messages = list(compress(messages, map(not_, errors)))
+        if messages:
+            polled.batch = _to_batch(messages, self._first_source)
+        return polled
+
+    def _note(self, message: Any, polled: Polled) -> None:
+        error = message.error()
+        if error.code() == KafkaError._PARTITION_EOF:
+            polled.ends[_place(message)] = message.offset()
+        elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+            polled.out_of_range.add(_place(message))
+        elif error.code() not in _PASSING:
+            polled.trouble = str(self._connection.unavailable("be read", error))
+
+    def read_from(self, offsets: Mapping[Place, int]) -> None:
+        partitions = [TopicPartition(*place, offset) for place, offset in offsets.items()]
+        try:
+            self._consumer.pause(partitions)
+            for partition in partitions:
+                self._consumer.seek(partition)
+            self._consumer.resume(partitions)
+        except KafkaException as error:
+            raise self._connection.unavailable("seek", error_of(error)) from None
+
+    def pause(self, places: Collection[Place]) -> None:
+        self._consumer.pause([TopicPartition(*place) for place in places])
+
+    def close(self) -> None:
+        with suppress(KafkaException):  # the group times us out anyway
+            self._consumer.close()
+
+
+class KafkaReader:
+    def __init__(self, connection: Connection, group: str) -> None:
+        fixed = {**_COMMITTED_ONLY, "group.id": group, "fetch.wait.max.ms": 50}
+        settings = connection.settings({**_FETCHING, "max.partition.fetch.bytes": 4 * 1024 * 1024}, fixed)
+        self._connection = connection
+        self._consumer: Any = Consumer({k: v for k, v in settings.items() if k not in _GROUP_ONLY})
+
+    def add(self, place: Place, offset: int) -> None:
+        self._consumer.incremental_assign([TopicPartition(*place, offset)])
+
+    def remove(self, place: Place) -> None:
+        self._consumer.incremental_unassign([TopicPartition(*place)])
+
+    def poll(self, limit: int, wait_s: float) -> tuple[list[Entry], dict[Place, int]]:
+        entries: list[Entry] = []
+        ends: dict[Place, int] = {}
+        try:
+            messages = self._consumer.consume(limit, wait_s)
+        except KafkaException as error:
+            raise self._connection.unavailable("be read", error_of(error)) from None
+        for it in messages:
+            if it.error() is None:
+                stamp_ms = it.timestamp()[1]
+                stamp_ms = stamp_ms if stamp_ms >= 0 else None
+                entries.append(Entry(_place(it), it.offset(), it.key(), it.value(), _headers(it), stamp_ms))
+                ends.pop(_place(it), None)
+            elif it.error().code() == KafkaError._PARTITION_EOF:
+                ends[_place(it)] = it.offset()
+            elif it.error().code() not in _PASSING:
+                raise self._connection.unavailable("be read", it.error())
+        return entries, ends
+
+    def close(self) -> None:
+        with suppress(KafkaException):
+            self._consumer.close()

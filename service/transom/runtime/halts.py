@@ -1,0 +1,120 @@
+"""Why a pipeline stops rather than give a wrong result. Each message names its cause and its remedy."""
+
+from transom.log.port import Place
+from transom.problems import UserError
+
+_RESET = "`transom reset CONFIG --to earliest|latest|TIME`"
+
+
+class HaltError(UserError):
+    """The pipeline cannot go on until someone mends it."""
+
+
+def _skip(place: Place, offset: int) -> str:
+    return f"`transom skip CONFIG --topic {place.topic} --partition {place.partition} --to {offset}`"
+
+
+def newer_format(what: str, found: int, known: int) -> HaltError:
+    return HaltError(
+        f"{what} has format version {found}, and this release reads up to {known}. "
+        "Nothing was written. Run the newer release of Transom that wrote it."
+    )
+
+
+def unreadable(what: str) -> HaltError:
+    return HaltError(f"{what} was not written by Transom, or is damaged. Start over with {_RESET}.")
+
+
+def changed_settings(changes: list[str]) -> HaltError:
+    return HaltError(
+        f"the stored state was built with other settings: {'; '.join(changes)}. "
+        f"Undo the change, or drop the state with {_RESET}."
+    )
+
+
+def interrupted_reset() -> HaltError:
+    return HaltError(f"a reset has begun and not finished. Run {_RESET} again.")
+
+
+def recreated(topic: str) -> HaltError:
+    return HaltError(
+        f"the topic {topic} was deleted or re-created: its topic id differs from the stored one, "
+        f"so the stored offsets mean nothing. Start over with {_RESET}."
+    )
+
+
+def resized(topic: str, was: int, now: int, *, is_input: bool) -> HaltError:
+    remedy = "Take them in with `transom adopt CONFIG`" if is_input else f"Start over with {_RESET}"
+    return HaltError(f"the topic {topic} grew from {was} to {now} partitions. {remedy}.")
+
+
+def too_few_partitions(topic: str, has: int, needs: int) -> HaltError:
+    return HaltError(
+        f"the topic {topic} has {has} partitions and needs {needs}, one for each task. "
+        f"Add them with `kafka-topics.sh --alter --topic {topic} --partitions {needs}`."
+    )
+
+
+def wrong_cleanup(topic: str, needs: str) -> HaltError:
+    harm = "is not compacted, or deletes by age" if needs == "compact" else "is compacted"
+    return HaltError(
+        f"the topic {topic} {harm}, which loses records. Set its cleanup policy with "
+        f"`kafka-configs.sh --alter --topic {topic} --add-config cleanup.policy={needs}`."
+    )
+
+
+def lost_manifest(topic: str) -> HaltError:
+    return HaltError(
+        f"this pipeline has run before, but the topic {topic} was emptied or re-created. "
+        f"Going on could repeat results. Start over with {_RESET}."
+    )
+
+
+def damaged_changelog(place: Place) -> HaltError:
+    return HaltError(
+        f"the changelog partition {place} does not hold the state that was committed: "
+        f"records were removed from it or added to it. Start over with {_RESET}."
+    )
+
+
+def lost_records(place: Place, first: int, earliest: int, *, is_input: bool) -> HaltError:
+    remedy = f"Go on without them with {_skip(place, earliest)}" if is_input else f"Start over with {_RESET}"
+    return HaltError(
+        f"the records {first} to {earliest - 1} of {place} were deleted before they were read. {remedy}."
+    )
+
+
+def truncated(place: Place, offset: int, end: int) -> HaltError:
+    return HaltError(
+        f"{place} ends at offset {end}, but was read up to {offset}: the broker has lost records. "
+        f"Start over with {_RESET}."
+    )
+
+
+def moved_offset(place: Place, ours: int, theirs: int) -> HaltError:
+    return HaltError(
+        f"the group's offset for {place} was moved from {ours} to {theirs} from outside. "
+        f"Go on from where the state stands with {_skip(place, ours)}, pass over records with a later "
+        f"`--to`, or start over with {_RESET}."
+    )
+
+
+def bad_record(place: Place, offset: int, reason: str, detail: str) -> HaltError:
+    return HaltError(
+        f"the record at offset {offset} of {place} is rejected ({reason}: {detail}), and "
+        f"dead_letters.stop_on_error is set. Pass over it with {_skip(place, offset + 1)}, or unset that."
+    )
+
+
+def bad_result(detail: str) -> HaltError:
+    return HaltError(
+        f"a result cannot be written ({detail}), and dead_letters.stop_on_error is set. "
+        "Unset that to make it a dead letter."
+    )
+
+
+def failing_disk(cause: str) -> HaltError:
+    return HaltError(
+        f"the local store keeps failing, even when rebuilt: {cause}. Free space under state.dir, or point "
+        "it at another disk. Nothing is lost: the state is restored from the changelog."
+    )

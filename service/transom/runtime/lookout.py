@@ -1,0 +1,125 @@
+"""What the loop learns without waiting for it: where partitions end, and what other workers have committed."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from msgspec import structs
+
+from transom.config.settings import SessionSettings
+from transom.log.port import Answer, Committed, Place
+from transom.problems import UnavailableError
+from transom.runtime.setup import Setup
+from transom.runtime.stored import Notice, decode
+from transom.runtime.task import Seat, Task
+
+_SLOW_MS = 1000
+
+
+def elapsed(since_ms: int | None, now_ms: int, period_ms: int) -> bool:
+    """True also when the clock has been set back, so that no timer waits for it to return."""
+    return since_ms is None or not 0 <= now_ms - since_ms < period_ms
+
+
+def flush_after_ms(setup: Setup) -> int | None:
+    window = setup.plan.settings.window
+    return window.flush_when_idle_ms if isinstance(window, SessionSettings) else None
+
+
+@dataclass
+class _Probe:
+    asked_at_ms: int
+    answer: Answer[dict[Place, int]] | None
+    ends: Mapping[Place, int]
+
+
+class EndWatch:
+    """Asks the broker where the tasks' partitions end, and so decides which are idle."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._log = setup.log
+        self._timeout_ms = setup.plan.settings.watermark.idle_timeout_ms if setup.pace.idles else None
+        timers = [timer for timer in (self._timeout_ms, flush_after_ms(setup)) if timer is not None]
+        self._period_ms = min([setup.pace.probe_ms, *(max(timer // 4, 50) for timer in timers)])
+        self._probe: _Probe | None = None
+        # Producers could not write while the broker was away: they get a whole timeout to catch up.
+        self._trouble_at_ms = 0
+
+    def look(self, tasks: Mapping[Place, Task], now_ms: int) -> None:
+        try:
+            self._ask(tasks, now_ms)
+        except UnavailableError:
+            self._probe = _Probe(now_ms, None, {})
+            self.doubt(tasks.values(), now_ms)
+        if self._probe is None:
+            return
+        for place, end in self._probe.ends.items():
+            task = tasks.get(place)
+            if task is not None and task.header.offset >= end and task.reading:
+                task.read_at_ms = self._probe.asked_at_ms
+                quiet_ms = task.read_at_ms - max(task.header.raised_at_ms, self._trouble_at_ms)
+                task.idle = (
+                    task.seat.is_input and self._timeout_ms is not None and quiet_ms >= self._timeout_ms
+                )
+            elif task is not None:
+                task.idle = False
+
+    def doubt(self, tasks: Collection[Task], now_ms: int) -> None:
+        self._trouble_at_ms = now_ms
+        for task in tasks:
+            task.idle = False
+
+    def _ask(self, tasks: Mapping[Place, Task], now_ms: int) -> None:
+        probe = self._probe
+        if probe is None or (probe.answer is None and elapsed(probe.asked_at_ms, now_ms, self._period_ms)):
+            if not tasks:
+                return
+            probe = self._probe = _Probe(now_ms, self._log.offsets(list(tasks), "end"), {})
+        if probe.answer is not None and probe.answer.done():
+            probe.ends, probe.answer = probe.answer.result(), None
+            for place in probe.ends.keys() & tasks.keys():
+                tasks[place].end = probe.ends[place]
+        elif probe.answer is not None and elapsed(probe.asked_at_ms, now_ms, _SLOW_MS):
+            self.doubt(tasks.values(), now_ms)
+
+
+class PeerWatch:
+    """The notices of the tasks that do not run here. A watermark read late is only lower, never wrong."""
+
+    def __init__(self, setup: Setup, seats: Mapping[Place, Seat], epoch: str) -> None:
+        self._setup = setup
+        self._epoch = epoch
+        self._notices = {
+            place: Notice(epoch=epoch, offset=seat.origin.offset, mark=seat.origin.mark)
+            for place, seat in seats.items()
+        }
+        self._asked_at_ms: int | None = None
+        self._answer: Answer[dict[Place, Committed]] | None = None
+        # Reading every notice costs the group's coordinator in proportion to their number.
+        self._period_ms = setup.pace.peers_ms * max(len(seats) // 100, 1)
+
+    def look(self, running: Collection[Place], now_ms: int) -> None:
+        try:
+            if self._answer is None and elapsed(self._asked_at_ms, now_ms, self._period_ms):
+                self._asked_at_ms = now_ms
+                if others := [place for place in self._notices if place not in running]:
+                    self._answer = self._setup.log.committed(self._setup.plan.group_id, others, stable=False)
+            if self._answer is not None and self._answer.done():
+                answer, self._answer = self._answer, None
+                for place, committed in answer.result().items():
+                    notice = decode(committed.metadata, Notice, f"the offset metadata of {place}")
+                    if notice is not None and notice.epoch == self._epoch:
+                        self._notices[place] = notice
+        except UnavailableError:
+            pass  # the leases run out by themselves
+
+    def remember(self, place: Place, notice: Notice) -> None:
+        """For a task that is leaving: the next reading may be a while off."""
+        self._notices[place] = structs.replace(notice, until_ms=0)
+
+    def notice(self, place: Place, now_ms: int) -> Notice:
+        notice = self._notices[place]
+        if now_ms <= notice.until_ms:
+            return notice
+        return structs.replace(
+            notice, state="away", read_at_ms=0, lag=None, backlog=False, restore_remaining=0
+        )

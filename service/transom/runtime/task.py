@@ -1,0 +1,107 @@
+"""A task is one partition of an input or of the exchange, with its state."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any, Final
+
+from msgspec import structs
+
+from transom.columns import PARTITIONS_PER_TOPIC
+from transom.log.port import Place
+from transom.plan import Plan
+from transom.runtime.manifest import Manifest, Origin, source_topics
+from transom.runtime.stored import Header, Notice, Progress
+from transom.state.inventory import Inventory
+
+# The sections of a task's shelf.
+WINDOWS: Final = b"w"
+PIECES: Final = b"x"
+
+LEASE_MS: Final = 8000
+RENEW_MS: Final = 2000
+
+
+@dataclass(frozen=True)
+class Seat:
+    """A task as every worker knows it, whoever owns it."""
+
+    number: int  # the TASK column, and an input's SOURCE
+    origin: Origin
+    changelog: Place
+    is_input: bool
+    has_windows: bool
+
+    @property
+    def place(self) -> Place:
+        return self.origin.place
+
+
+def seats_of(plan: Plan, manifest: Manifest) -> dict[Place, Seat]:
+    ranks = {topic: rank for rank, topic in enumerate(source_topics(plan))}
+    seats = [
+        Seat(
+            number=ranks[origin.topic] * PARTITIONS_PER_TOPIC + origin.partition,
+            origin=origin,
+            changelog=Place(plan.topics.changelog, index),
+            is_input=origin.topic != plan.topics.exchange,
+            has_windows=not plan.regrouped or origin.topic == plan.topics.exchange,
+        )
+        for index, origin in enumerate(manifest.tasks)
+    ]
+    return {seat.place: seat for seat in sorted(seats, key=lambda seat: seat.number)}
+
+
+@dataclass
+class Task:
+    """A task that this worker owns and has restored."""
+
+    seat: Seat
+    header: Header  # as it will be at the next commit
+    committed: Header | None  # as the changelog has it
+    inventory: Inventory
+    fallback: Header = field(init=False)  # what to go back to when uncommitted work is dropped
+    reading: bool = False  # the member is fetching from `header.offset`
+    paused: bool = False  # it ran too far ahead
+    caught_up: bool = False  # nothing more can be read for now
+    end: int | None = None  # the partition's end, when last asked
+    read_at_ms: int = 0
+    idle: bool = False
+    told: Notice | None = None  # the last notice committed
+    ahead: deque[tuple[int, int]] = field(default_factory=deque)  # (watermark after, rows) of recent batches
+
+    def __post_init__(self) -> None:
+        self.fallback = self.header
+
+    def update(self, **changes: Any) -> None:
+        self.header = structs.replace(self.header, **changes)
+
+    def roll_back(self) -> None:
+        self.header = self.fallback
+        self.reading = self.caught_up = self.idle = False
+        self.read_at_ms = 0
+
+    @property
+    def state(self) -> str:
+        return "paused" if self.paused else "idle" if self.idle else "active"
+
+    @property
+    def lag(self) -> int | None:
+        return None if self.end is None else max(self.end - self.header.offset, 0)
+
+    def notice(self, owner: str, owner_url: str | None, now_ms: int) -> Notice:
+        return Notice(
+            **{name: getattr(self.header, name) for name in Progress.__struct_fields__},
+            owner=owner,
+            owner_url=owner_url,
+            until_ms=now_ms + LEASE_MS,
+            state=self.state,
+            read_at_ms=self.read_at_ms,
+            lag=self.lag,
+            backlog=not self.caught_up and self.lag != 0,
+        )
+
+    def has_news(self, now_ms: int) -> bool:
+        """Whether a commit would tell the changelog or the other workers anything."""
+        if self.header != self.committed or self.told is None or self.told.state != self.state:
+            return True
+        return not 0 <= now_ms - (self.told.until_ms - LEASE_MS) < RENEW_MS

@@ -1,0 +1,77 @@
+"""A worker runs every pipeline of a config, each on a thread of its own, so that none can stall another."""
+
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from types import TracebackType
+from typing import Final, Self
+
+from transom.log.port import Log
+from transom.plan import Deployment
+from transom.runtime.pipeline import Pipeline
+from transom.runtime.report import PipelineReport
+from transom.runtime.setup import Setup, memory_share
+from transom.state.directory import claim_slot
+from transom.state.rocks import RocksStore
+
+_STOP_S: Final = 25.0  # a commit cannot take longer unless Kafka is away, and then it does no harm to go
+
+
+class Worker:
+    """`with Worker(...)` starts the pipelines; leaving the block commits and stops them."""
+
+    def __init__(self, deployment: Deployment, connect: Callable[[], Log]) -> None:
+        self._deployment = deployment
+        self._connect = connect
+        self._stopping = threading.Event()
+        self._threads: list[threading.Thread] = []
+        self._resources = ExitStack()
+        self.pipelines: dict[str, Pipeline] = {}
+
+    def __enter__(self) -> Self:
+        config = self._deployment.config
+        worker_name = f"{socket.gethostname()}-{os.getpid()}"
+        with ExitStack() as resources:
+            for name, plan in self._deployment.plans.items():
+                slot = resources.enter_context(claim_slot(config.state.dir / name))
+                store = resources.enter_context(closing(RocksStore(slot.path, memory_share(config) * 3 // 8)))
+                log = resources.enter_context(closing(self._connect()))
+                self.pipelines[name] = Pipeline(Setup(config, plan, log, store, slot.identity, worker_name))
+            self._resources = resources.pop_all()
+        for name, pipeline in self.pipelines.items():
+            self._threads.append(threading.Thread(target=self._run, args=[pipeline], name=name, daemon=True))
+            self._threads[-1].start()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._stopping.set()
+        deadline = time.monotonic() + _STOP_S
+        for thread in self._threads:
+            thread.join(max(deadline - time.monotonic(), 0))
+        if not self.running:
+            self._resources.close()
+
+    @property
+    def running(self) -> bool:
+        return any(thread.is_alive() for thread in self._threads)
+
+    def reports(self) -> list[PipelineReport]:
+        return [pipeline.report for pipeline in self.pipelines.values()]
+
+    def _run(self, pipeline: Pipeline) -> None:
+        try:
+            while not self._stopping.is_set() and not pipeline.halted:
+                if not pipeline.step() and pipeline.session is None:
+                    self._stopping.wait(0.05)
+            pipeline.stop()
+        except BaseException as error:  # a panic in Polars is no Exception
+            pipeline.setup.logger.exception("this is a fault in Transom")
+            pipeline.halt(
+                f"a fault in Transom ({type(error).__name__}). Nothing uncommitted was written. "
+                "Restart the worker, and report the traceback in its log."
+            )
