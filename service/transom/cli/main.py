@@ -8,6 +8,7 @@ import typer
 from transom.cli.advise import advise
 from transom.cli.check import check
 from transom.cli.init import init
+from transom.cli.replay import replay
 from transom.cli.run import run
 from transom.cli.schema import schema
 from transom.cli.status import status
@@ -29,6 +30,7 @@ def _commands() -> None:
 app.command()(run)
 app.command()(check)
 app.command()(schema)
+app.command()(replay)
 app.command()(init)
 app.command()(advise)
 app.command()(status)

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Final
+from typing import Final, TypeVar
 
 import polars as pl
 
 from transom.columns import KEY, OFFSET, ROW, SOURCE, STAMP
 from transom.records import Batch
+
+T = TypeVar("T")
 
 CHUNK_ROWS: Final = 20_000
 CHUNK_BYTES: Final = 4 * 2**20
@@ -24,6 +26,19 @@ class Chunk:
     places: Sequence[tuple[str | None, int]] | None = None  # topic and partition
     # By line: why a row could not become a record. Its value is empty, so that it is rejected as `decode`.
     flaws: Mapping[int, str] = field(default_factory=dict)
+
+    def pick(self, rows: Sequence[int]) -> "Chunk":
+        def picked(column: Sequence[T]) -> list[T]:
+            return [column[row] for row in rows]
+
+        return Chunk(
+            picked(self.values),
+            picked(self.lines),
+            self.keys and picked(self.keys),
+            self.stamps and picked(self.stamps),
+            self.places and picked(self.places),
+            self.flaws,
+        )
 
     def batch(self, sources: Sequence[int] | None = None) -> Batch:
         """The records as a decoder takes them, with their lines as offsets."""

@@ -46,6 +46,10 @@ class NullFieldWatcher:
         self._sampled = 0
         self._paths: set[tuple[str, ...]] = set()
 
+    @property
+    def in_doubt(self) -> bool:
+        return bool(self._doubted)
+
     def watch(self, decoded: pl.DataFrame, values: Sequence[bytes | None]) -> list[str]:
         """Take in a decoder's frame, and its batch's values. Warns once enough records have come."""
         if not self._doubted:

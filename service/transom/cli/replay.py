@@ -1,0 +1,72 @@
+"""`transom replay`"""
+
+import logging
+import os
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Annotated
+
+import typer
+
+from transom.cli.options import ConfigArgument, EnvelopeOption, KeyFieldOption, PipelineOption
+from transom.problems import UsageError, UserError
+
+
+def replay(
+    config: ConfigArgument,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="JSON Lines, CSV or Avro; - for stdin.")],
+    pipeline: PipelineOption = None,
+    key_field: KeyFieldOption = None,
+    envelope: EnvelopeOption = False,
+    keep_open: Annotated[
+        bool, typer.Option("--keep-open", help="Leave the last windows open at the end of the file.")
+    ] = False,
+    dead_letters: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write each dead letter's reason, detail and line here."),
+    ] = None,
+) -> None:
+    """Run a pipeline over a file, with no broker, and print its results as JSON Lines."""
+    from transom.cli.progress import with_progress
+    from transom.files import FileOptions, open_records
+    from transom.observe.logs import printable
+    from transom.plan import load
+    from transom.replay.routes import Routes
+    from transom.replay.running import Replay
+    from transom.replay.summary import summary
+
+    deployment = load(config)
+    plan = deployment.pick(pipeline)
+    options, topics = FileOptions(file, envelope, key_field), plan.settings.input.topics
+    # The worker's log speaks of topics and offsets. The summary says the same of the file.
+    logging.getLogger("transom").setLevel(logging.CRITICAL)
+    try:
+        with ExitStack() as stack:
+            records = stack.enter_context(open_records(options, plan.settings.input))
+            routes = Routes.of_envelopes(records.chunks(), topics) if envelope else Routes.single(topics)
+            letters = stack.enter_context(_create(dead_letters, config, Path(file))) if dead_letters else None
+            run = Replay(deployment.config, plan, routes, sys.stdout.buffer, letters)
+            # Results on the same terminal would tear the bar, and show progress themselves.
+            run.run(
+                with_progress(records, records.chunks(), shown=not sys.stdout.isatty()), keep_open=keep_open
+            )
+    except OSError as error:
+        # Python flushes stdout once more as it exits, which must not fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            return  # as with `| head`: the reader has what it wanted
+        raise UserError(f"The results or dead letters cannot be written: {error.strerror}.") from None
+    for line in (*routes.notes, *summary(run, plan.settings, options, keep_open=keep_open)):
+        print(printable(line), file=sys.stderr)
+
+
+def _create(path: Path, *inputs: Path) -> IO[bytes]:
+    try:
+        if path.is_file() and any(other.exists() and path.samefile(other) for other in inputs):
+            raise UsageError(
+                f"--dead-letters would overwrite {path}, which is being read; name another file."
+            )
+        return path.open("wb")
+    except OSError as error:
+        raise UsageError(f"--dead-letters {path} cannot be written: {error.strerror}.") from None

@@ -1,0 +1,149 @@
+"""Feeding a file's records to the worker, and taking out what it writes."""
+
+import json
+import re
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import IO, Final, NamedTuple
+
+from transom.config.settings import Config
+from transom.files import Chunk
+from transom.files.envelopes import looks_like_envelope
+from transom.formats import NullFieldWatcher
+from transom.formats.json_input import JsonDecoder
+from transom.log.port import Entry, Place
+from transom.plan import Plan
+from transom.problems import UserError
+from transom.records import Encoded
+from transom.replay.routes import Routes
+from transom.runtime.offline import Offline
+from transom.runtime.report import Totals
+
+_STOPPED_AT: Final = re.compile(
+    r"the record at offset (\d+) of (\S+)/(\d+) (is rejected \(.*\)), and", re.DOTALL
+)
+
+
+class DeadLetter(NamedTuple):
+    reason: str
+    detail: str
+    line: int | None  # None for a result that could not be written
+
+
+@dataclass(frozen=True)
+class _Fed:
+    offset: int  # of the chunk's first record
+    chunk: Chunk
+
+
+def _for_replay(plan: Plan, topics: Sequence[str]) -> Plan:
+    """JSON in and out, only the topics that the file holds, and no partition ever idle."""
+    settings = plan.settings
+    reading = {"format": "json", "schema_file": None, "start": "earliest", "topics": tuple(topics)}
+    changes = {
+        "input": settings.input.model_copy(update=reading | {"partitioned_by_key": not plan.regrouped}),
+        "watermark": settings.watermark.model_copy(update={"idle_timeout_ms": None}),
+        "output": settings.output and settings.output.model_copy(update={"format": "json", "updates": None}),
+    }
+    return replace(
+        plan,
+        settings=settings.model_copy(update=changes),
+        topics=replace(plan.topics, inputs=tuple(sorted(topics)), updates=None),
+    )
+
+
+class Replay:
+    def __init__(
+        self, config: Config, plan: Plan, routes: Routes, results: IO[bytes], dead_letters: IO[bytes] | None
+    ) -> None:
+        self._plan = _for_replay(plan, list(routes.partitions))
+        self._routes = routes
+        self._results = results
+        self._dead_letters = dead_letters
+        self._fed: dict[Place, _Fed] = {}
+        # The clock stands still between chunks, so that a slow disk or reader is never taken for silence.
+        self._now_ms = time.time_ns() // 10**6
+        self._offline = Offline(
+            config, self._plan, routes.partitions, lambda: self._now_ms, restartable=False
+        )
+        # The worker's own watcher waits for more records than a small file has.
+        self._watcher = NullFieldWatcher(self._plan.settings.input)
+        self._decoder = JsonDecoder(self._plan.settings.input)
+        self.has_envelopes = False
+        self.warnings: list[str] = []
+        self.examples: dict[str, DeadLetter] = {}  # the first for each reason
+
+    @property
+    def totals(self) -> Totals:
+        return self._offline.pipeline.report.totals
+
+    def run(self, chunks: Iterable[Chunk], *, keep_open: bool) -> None:
+        for chunk in chunks:
+            self._feed(chunk)
+            self._catch_up()
+        self.warnings += self._watcher.finish()
+        if not keep_open:
+            self._offline.raise_watermarks()
+            self._catch_up()
+
+    def _feed(self, whole: Chunk) -> None:
+        self._now_ms = time.time_ns() // 10**6
+        if not self._fed:
+            self.has_envelopes = looks_like_envelope(whole.values[0])
+        for place, chunk in self._routes.split(whole):
+            if self._watcher.in_doubt:
+                self.warnings += self._watcher.watch(
+                    self._decoder.decode(chunk.batch(), self._now_ms), chunk.values
+                )
+            self._fed[place] = _Fed(self._offline.cluster.partition(place).end, chunk)
+            nothing = [None] * len(chunk.values)
+            self._offline.feed(place, Encoded(chunk.keys or nothing, chunk.values), chunk.stamps or nothing)
+
+    def _catch_up(self) -> None:
+        letters: list[DeadLetter] = []
+        busy = True
+        while busy:
+            try:
+                busy = self._offline.step()
+            except UserError as error:
+                raise self._in_lines(error) from None
+            finally:
+                if values := [entry.value or b"" for entry in self._offline.drain(self._plan.topics.output)]:
+                    self._results.write(b"\n".join([*values, b""]))
+                letters += map(self._dead_letter, self._offline.drain(self._plan.topics.dead_letters))
+                if not busy or self._offline.pipeline.halted:
+                    self._keep(letters)
+        self._results.flush()
+
+    def _keep(self, letters: list[DeadLetter]) -> None:
+        for letter in sorted(letters, key=lambda letter: (letter.line is None, letter.line or 0)):
+            self.examples.setdefault(letter.reason, letter)
+            if self._dead_letters is not None:
+                self._dead_letters.write(json.dumps(letter._asdict(), ensure_ascii=False).encode() + b"\n")
+
+    def _dead_letter(self, entry: Entry) -> DeadLetter:
+        headers = {name: (value or b"").decode() for name, value in entry.headers}
+        reason, detail = headers["transom.reason"], headers["transom.detail"]
+        if "transom.source.offset" not in headers:
+            return DeadLetter(reason, detail, None)
+        place = Place(headers["transom.source.topic"], int(headers["transom.source.partition"]))
+        line, flaw = self._line_of(place, int(headers["transom.source.offset"]))
+        return DeadLetter(reason, flaw or detail, line)
+
+    def _line_of(self, place: Place, offset: int) -> tuple[int, str | None]:
+        """The worker has caught up before each chunk, so the record is in the partition's latest."""
+        fed = self._fed[place]
+        line = fed.chunk.lines[offset - fed.offset]
+        return line, fed.chunk.flaws.get(line)
+
+    def _in_lines(self, error: UserError) -> UserError:
+        """A halt speaks of offsets and of `transom skip`, and a file has neither."""
+        stopped = _STOPPED_AT.search(str(error))
+        if stopped is None:
+            return error
+        line, flaw = self._line_of(Place(stopped[2], int(stopped[3])), int(stopped[1]))
+        what = f"is rejected (decode: {flaw})" if flaw else stopped[4]
+        return UserError(
+            f"Line {line} {what}, and `dead_letters.stop_on_error` is set. Mend it, or unset that."
+        )

@@ -1,0 +1,65 @@
+"""What a replay did, and what to look at when most of it went wrong."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from transom.config.settings import PipelineSettings
+from transom.config.units import duration_text
+from transom.files import FileOptions
+from transom.replay.running import Replay
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def summary(
+    replay: Replay, settings: PipelineSettings, options: FileOptions, *, keep_open: bool
+) -> Iterator[str]:
+    totals = replay.totals
+    records = sum(totals.records.values())
+    outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in totals.records.items() if count)
+    yield f"{_count(records, 'record')}{outcomes and ': '}{outcomes}. {_count(totals.results, 'result')}."
+    for reason, letter in replay.examples.items():
+        where = "" if letter.line is None else f" is line {letter.line}"
+        yield f"  {totals.dead_letters[reason]:,} {reason}; the first{where}: {letter.detail}"
+    yield from (f"Warning: {warning}." for warning in replay.warnings)
+
+    lost = Counter({**totals.dead_letters, "late": totals.records["late"], "bad_result": 0})
+    if lost.total() * 2 > records:
+        reason = lost.most_common(1)[0][0]
+        fate = "late" if reason == "late" else f"rejected ({reason})"
+        yield f"Most records were {fate}: {_likely_cause(reason, replay, settings, options)}."
+    elif not records:
+        yield "The file holds no records."
+    elif totals.records["filtered"] == records:
+        yield "`where` let no record through."
+    elif settings.output is None:
+        yield "This wheel writes no results; set `window.emit_levels` and `output` to see its slots."
+    elif not totals.results and keep_open:
+        yield "No window has closed; without --keep-open, all close at the end of the file."
+
+
+def _likely_cause(reason: str, replay: Replay, settings: PipelineSettings, options: FileOptions) -> str:
+    if replay.has_envelopes and not options.envelope:
+        return "the lines look like what `kcat -J` prints, so add --envelope"
+    if reason == "late":
+        delay = duration_text(settings.watermark.delay_ms)
+        return (
+            f"`watermark.delay` ({delay}) is too short for the order of this file; "
+            "sort it by time, or let `transom advise` find a delay"
+        )
+    if reason == "no_key":
+        if options.key_field:
+            return f"they have no value for --key-field {options.key_field}; check its name"
+        return "`group_by` has `key`, so name the field that holds it with --key-field"
+    if reason == "bad_time" and settings.input.time.source == "kafka":
+        return "`input.time` is `kafka`, which needs --envelope and `ts`; or write `time: {field: NAME}`"
+    if reason == "decode" and options.envelope:
+        return "check that the lines are what `kcat -J` prints, with JSON payloads, or drop --envelope"
+    return {
+        "bad_time": "check `input.time`: its `field`, `unit` and `format`",
+        "future": "check `input.time.unit` and `timezone`, or set `input.time.max_future: never`",
+        "bad_field": "check the types in `input.fields`",
+        "expression": "check `derive`, `where` and the arguments in `aggregates`",
+    }.get(reason, "check that the file holds one JSON object on each line, or is CSV with a header")
