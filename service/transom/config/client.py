@@ -75,6 +75,7 @@ _JAVA_NAMES: Final = {
     "ssl.truststore.location": "use `ssl.ca.location`, with a PEM file",
     "ssl.truststore.password": "remove it, and give `ssl.ca.location` a PEM file",
 }
+_CLASSIC_ONLY: Final = ("session.timeout.ms", "heartbeat.interval.ms")
 _NO_SETTING: Final = "transom.end.of.settings"
 
 
@@ -85,6 +86,8 @@ def client_problems(client: Mapping[str, str]) -> Iterator[Problem]:
         why = _RESERVED.get(name) or _RESERVED.get(name.removeprefix("topic."))
         if name.endswith("_cb"):
             why = _RESERVED["logger"]
+        if name in _CLASSIC_ONLY and client.get("group.protocol", "").lower() == "consumer":
+            why = "under `group.protocol: consumer` the broker decides it"
         if why is not None:
             yield Problem((name,), f"this cannot be set: {why}", "remove it")
         elif name.startswith(("test.", "ut_")) or not name.isascii() or not name.isprintable():

@@ -87,17 +87,26 @@ class Document:
 
     def _setting(self, path: SettingPath) -> str:
         text, data = "", self.data
-        for step in path:
-            valueless = isinstance(data, dict) and data.get(step, "") is None
+        for depth, step in enumerate(path):
+            stray = (
+                isinstance(data, dict)
+                and data.get(step, "") is None
+                and self._shares_line(path[:depth], step)
+            )
             data = data.get(step) if isinstance(data, dict) else None
             if isinstance(step, int):
                 text += f"[{step}]"
-            elif text and path[0] in _SECRET_SECTIONS and valueless:
+            elif text and path[0] in _SECRET_SECTIONS and stray:
                 break  # In { }, what follows a comma in a bare password reads as a name with no value.
             else:
                 # With no space after its colon, a setting's value reads as part of its name.
                 text += "." + (step if path[0] == "pipelines" else re.split(r"[:= ]", step)[0])[:100]
         return text.removeprefix(".")
+
+    def _shares_line(self, section: SettingPath, name: str | int) -> bool:
+        own = (*section, name)
+        line = self.lines.get(own)
+        return any(at == line and path != own for path, at in self.lines.items())
 
 
 def _printable(text: str) -> str:

@@ -18,6 +18,7 @@ from transom.config.values import (
     Length,
     Limit,
     Port,
+    Scalar,
     Section,
     Text,
     Timer,
@@ -83,7 +84,7 @@ class RegistrySettings(Section):
     """A schema registry, for Avro."""
 
     url: Text = Field(repr=False)  # may hold a password
-    client: dict[str, str | bool | int | float] = Field(default={}, repr=False)
+    client: dict[str, Scalar] = Field(default={}, repr=False)
 
 
 class StateSettings(Section):

@@ -58,6 +58,11 @@ def as_text(value: object) -> str:
     raise BadValueError("this must be text, not a list or a mapping", "put quotes around the whole value")
 
 
+def _scalar(value: object) -> object:
+    as_text(value)  # refuses all else
+    return value
+
+
 def _filled(value: object) -> str:
     text = as_text(value)
     if not text.strip():
@@ -147,6 +152,7 @@ _LIMIT: Final = Described(_text_like("30s", "never"))
 
 Text = Annotated[str, PlainValidator(_filled), _SCALAR]
 AnyText = Annotated[str, PlainValidator(as_text), _SCALAR]
+Scalar = Annotated[str | bool | int | float, PlainValidator(_scalar), _SCALAR]
 Topic = Annotated[str, PlainValidator(_topic), Described({"type": ["string", "number"]})]
 FieldPath = Annotated[str, PlainValidator(_path), _SCALAR]
 Timezone = Annotated[str, PlainValidator(_timezone), Described({"type": "string"})]

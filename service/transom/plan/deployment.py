@@ -16,7 +16,7 @@ from transom.config.values import Section, choose
 from transom.config.variables import fill_variables
 from transom.plan.compiling import Compilation
 from transom.plan.fingerprint import fingerprint
-from transom.plan.formats import format_problems
+from transom.plan.formats import format_problems, registry_problems
 from transom.plan.pipeline import Plan
 from transom.plan.topics import Topics, topic_problems
 from transom.problems import Problem, SettingPath, SettingsError, UsageError
@@ -112,10 +112,17 @@ def _shared_problems(given: Mapping[str, object]) -> Iterator[Problem]:
     """Checks each section's valid settings, even where others in it are not."""
     for name, model in _SECTIONS.items():
         data = _mapping(given.get(name))
-        bad = {problem.path[0] for problem in validate(model, data, Path())[1]}
-        section, _ = validate(model, {key: data[key] for key in data if key not in bad}, Path())
+        bad = {problem.path[:2] for problem in validate(model, data, Path())[1]}
+        valid = {key: value for key, value in data.items() if (key,) not in bad}
+        for key, value in valid.items():
+            if isinstance(value, dict):
+                valid[key] = {entry: value[entry] for entry in value if (key, entry) not in bad}
+        section, _ = validate(model, valid, Path())
         if section is not None:
-            yield from _under((name,), section_problems(section))
+            problems = list(section_problems(section))
+            if isinstance(section, RegistrySettings) and not problems:
+                problems += registry_problems(section)
+            yield from _under((name,), problems)
 
 
 def _plugins(functions: Mapping[str, object], found: list[Problem]) -> tuple[dict[str, Plugin], set[str]]:

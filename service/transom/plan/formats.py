@@ -1,17 +1,15 @@
 """Checks that would otherwise wait for the first record to be read or written."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Final
 
-import fastavro
-
 from transom.config.draft import Draft
+from transom.config.settings import RegistrySettings
 from transom.config.yaml_text import MAX_BYTES
-from transom.problems import Problem
+from transom.problems import Problem, UsageError
 
 _SAMPLE_TIME: Final = datetime(2031, 11, 23, tzinfo=UTC)
 
@@ -34,6 +32,26 @@ def format_problems(draft: Draft, columns: Iterable[str], has_registry: bool) ->
                 yield Problem(("output", "format"), f"`{name}` is not a name that Avro allows", fix)
 
 
+def registry_problems(registry: RegistrySettings) -> Iterator[Problem]:
+    """Making a client connects to nothing. TLS files and tokens may exist only where the worker runs."""
+    client = {
+        name: value for name, value in registry.client.items() if not name.startswith(("ssl.", "bearer."))
+    }
+    if not client:
+        return
+    from transom.formats.avro.registry import Registry  # slow to import, so only when needed
+
+    try:
+        Registry(registry.model_copy(update={"client": client}))
+    except UsageError:
+        # Its message can quote a name, and a mistyped line can put a password in one.
+        yield Problem(
+            ("client",),
+            "the registry client refuses a name or a value here",
+            "use the names of Confluent's Python client, like `basic.auth.user.info: USER:PASSWORD`",
+        )
+
+
 def _time_format_flaw(pattern: str) -> str | None:
     try:
         read = datetime.strptime(_SAMPLE_TIME.strftime(pattern), pattern)
@@ -44,6 +62,8 @@ def _time_format_flaw(pattern: str) -> str | None:
 
 
 def _schema_flaw(path: Path) -> str | None:
+    from transom.formats.avro.schema import BadSchemaError, parse_schema
+
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -52,9 +72,7 @@ def _schema_flaw(path: Path) -> str | None:
     if len(content) > MAX_BYTES:
         return "is larger than 1 MiB"
     try:
-        fastavro.parse_schema(json.loads(content))
-    except json.JSONDecodeError as error:
-        return f"is not JSON, at line {error.lineno}"
-    except Exception as error:  # fastavro raises whatever a malformed schema happens to cause
-        return f"is not an Avro schema ({type(error).__name__}: {str(error)[:200]})"
+        parse_schema(content)
+    except BadSchemaError as error:
+        return str(error)
     return None

@@ -157,6 +157,8 @@ def test_an_unset_variable_is_one_problem(message, monkeypatch):
         "kafka: {client: {security.protocol: hunter2}}",
         "kafka: {client: sasl.password=hunter2}",
         "http: {token:hunter2}",
+        "http: {token: a,hunter2}",
+        "schema_registry: {url: 'http://localhost', client: {basic.auth.user.info=hunter2: x}}",
         "http: {token: hunter2 x}",
         "http: {tokn: hunter2}",
         "schema_registry: {url: 'htp://me:hunter2@registry'}",
@@ -181,7 +183,7 @@ def test_a_schema_file_is_found_beside_the_config(tmp_path):
     for content, said in [
         (None, "cannot be read"),
         ("{", "is not JSON"),
-        ('{"type": "x"}', "not an Avro schema"),
+        ('{"type": "x"}', "not valid Avro"),
     ]:
         if content is not None:
             (tmp_path / "r.avsc").write_text(content)

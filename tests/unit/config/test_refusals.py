@@ -168,6 +168,22 @@ def test_librdkafka_judges_the_other_client_settings():
     assert "did you mean `sasl.username`" in str(error)
 
 
+def test_one_bad_client_value_does_not_hide_the_other_mistakes():
+    client = {"client.id": None, "acks": 1, "group.protocol": "consumer", "session.timeout.ms": 9000}
+    assert settings_at_fault(refusal(kafka={"client": client})) == [
+        "kafka.client.acks",
+        "kafka.client.client.id",
+        "kafka.client.session.timeout.ms",
+    ]
+
+
+def test_registry_settings_are_checked_but_its_tls_files_need_not_be_here():
+    registry = {"url": "https://localhost", "client": {"ssl.ca.location": "elsewhere.pem", "timeout": "5"}}
+    assert deployment_from({"schema_registry": registry, "pipelines": {"p": pipeline()}}).plans
+    registry["client"]["basic.auth.userinfo"] = "me:hunter2"
+    assert settings_at_fault(refusal(schema_registry=registry)) == ["schema_registry.client"]
+
+
 def places(data, path=()):
     children = data.items() if isinstance(data, dict) else enumerate(data) if isinstance(data, list) else ()
     for step, child in children:
