@@ -26,6 +26,7 @@ Costs:
 - Eight blocks of about one size are merged, and cut 16 ways when too large (`piles`). A row is rewritten
   a logarithmic number of times, and no merge takes more than 16 blocks at a time.
 - A close reads the blocks that have due rows, in a fixed number of Polars plans.
+- `running` reads the changed windows' blocks, for all groups of their tasks.
 - Opening lists the keys and reads no block.
 - Under scope `key`, a commit rewrites all open rows of each group that had a record.
 """

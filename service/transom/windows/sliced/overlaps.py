@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from transom.aggregates import Algebra
-from transom.windows.sliced.partials import FIRST, LAST, OPEN, OWNER, ints, only, with_arrays
+from transom.windows.sliced.partials import FIRST, LAST, OPEN, OWNER, gathered, ints, only, with_arrays
 from transom.windows.sliced.rulers import Ints
 
 _CHAIN = "#chain"  # the pivot, then two bits for the side
@@ -100,14 +100,14 @@ def _parts(
         name: np.concatenate([part[1:][at][rows] for part, rows in zip(parts, chosen, strict=True)])
         for at, name in enumerate(names)
     }
-    return with_arrays(states[np.concatenate(chosen)], columns)
+    return with_arrays(gathered(states, np.concatenate(chosen)), columns)
 
 
 def _disjoint(chains: pl.DataFrame, algebra: Algebra) -> tuple[pl.DataFrame, Mask]:
     """Ranges that do not overlap within their chain, and which of them are still open."""
     by = [*OWNER, _CHAIN]
     links = algebra.merge(chains, [*by, _EDGE])
-    links = links[np.argsort(ints(links, _EDGE), kind="stable")]
+    links = gathered(links, np.argsort(ints(links, _EDGE), kind="stable"))
     edge, chain = ints(links, _EDGE), ints(links, _CHAIN)
     pivot, side = chain >> 2, chain & 3
     following = links.select(pl.col(_EDGE).shift(-1).over(by)).to_series()

@@ -43,6 +43,11 @@ def only(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     return pl.DataFrame([frame.get_column(name) for name in names])
 
 
+def gathered(frame: pl.DataFrame, rows: NDArray[np.integer]) -> pl.DataFrame:
+    """A copy of these rows. Indexing by an array would first run a plan to look for negative numbers."""
+    return frame[pl.Series(rows.astype(np.uint32))]
+
+
 def places_of(rows: pl.DataFrame) -> Ints:
     # The top bits, because the exchange may have sorted groups into tasks by the low ones.
     shards = (stable_hash(rows[GROUP]) >> np.uint64(64 - SHARD_BITS)).astype(np.int64)

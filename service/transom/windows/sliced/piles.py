@@ -9,11 +9,12 @@ import polars as pl
 from transom.aggregates import Algebra
 from transom.columns import TASK
 from transom.windows.sliced.limits import Limits
-from transom.windows.sliced.partials import PLACE, ints, only, with_arrays
+from transom.windows.sliced.partials import PLACE, gathered, ints, only, with_arrays
 from transom.windows.sliced.rulers import Ints
 from transom.windows.sliced.shelved import Block, ShelvedBlocks
 
 _PILE = "#pile"
+_MANY_ROWS = 10_000
 _ALL_BITS = 64
 _CUT_BITS = 4  # a cell has 16 cells within it
 
@@ -31,9 +32,18 @@ class Piles:
         self._keys = keys
         self._limits = limits
         self._added_bytes = 0
+        self._merges_to_skip = 0
 
     def add(self, rows: pl.DataFrame) -> None:
-        for task, frame in self._merged(rows, TASK):
+        # With very many groups a commit's rows seldom repeat. Their piles will merge the few that do.
+        if self._merges_to_skip:
+            self._merges_to_skip -= 1
+        else:
+            given = rows.height
+            rows = self._algebra.merge(rows, [TASK, *self._keys])
+            if given > _MANY_ROWS and rows.height > 0.8 * given:
+                self._merges_to_skip = 15
+        for task, frame in self._sorted(rows, TASK):
             self._added_bytes += self._write(task, _ALL_BITS, frame)
 
     def merge_crowded(self, cursors: Mapping[int, int]) -> None:
@@ -48,11 +58,12 @@ class Piles:
                 for block in pile:
                     self._blocks.delete(block)
                     allowance -= block.size
-            for number, frame in self._merged(with_arrays(pl.concat(frames), {_PILE: labels}), _PILE):
+            rows = with_arrays(pl.concat(frames, rechunk=True), {_PILE: labels})
+            for number, frame in self._sorted(self._algebra.merge(rows, [_PILE, *self._keys]), _PILE):
                 self._write(piles[number][0].task, piles[number][0].cell_bits, frame)
 
     def _take_crowded(self) -> list[list[Block]]:
-        """As many full piles as fit in memory together, so that one plan merges them all."""
+        """Full piles for one plan to merge: enough to share its fixed cost, and few enough to stay fast."""
         piles: list[list[Block]] = []
         load = 0.0
         full = self._limits.pile_blocks
@@ -63,18 +74,17 @@ class Piles:
                 load += sum(self._limits.load(block.rows, block.size) for block in piles[-1])
             if len(pile) < 3 * full:
                 del self._blocks.grown[name]
-            if load >= 1:
+            if load >= 0.25:
                 break
         return piles
 
-    def _merged(self, rows: pl.DataFrame, label: str) -> Iterator[tuple[int, pl.DataFrame]]:
-        """For each value of `label` its rows, merged and in order of PLACE."""
-        merged = self._algebra.merge(rows, [label, *self._keys])
-        labels = ints(merged, label)
-        order = _order(labels, ints(merged, PLACE))
-        stored = only(merged, [*self._keys, *self._algebra.state_schema]).rechunk()
+    def _sorted(self, rows: pl.DataFrame, label: str) -> Iterator[tuple[int, pl.DataFrame]]:
+        """For each value of `label` its rows as they are stored, in order of PLACE."""
+        labels = ints(rows, label)
+        order = _order(labels, ints(rows, PLACE))
+        stored = only(rows, [*self._keys, *self._algebra.state_schema]).rechunk()
         for begin, end in _runs(labels[order]):
-            yield int(labels[order[begin]]), stored[order[begin:end]]
+            yield int(labels[order[begin]]), gathered(stored, order[begin:end])
 
     def _write(self, task: int, cell_bits: int, frame: pl.DataFrame) -> int:
         places = ints(frame, PLACE)
@@ -83,7 +93,7 @@ class Piles:
             return self._blocks.write(task, cell_bits, frame).size
         cell_bits = (differing.bit_length() - 1) // _CUT_BITS * _CUT_BITS
         # Copies, not slices: a cached slice would keep the whole frame in memory.
-        parts = (frame[np.arange(begin, end)] for begin, end in _runs(places >> cell_bits))
+        parts = (gathered(frame, np.arange(begin, end)) for begin, end in _runs(places >> cell_bits))
         return sum(self._write(task, cell_bits, part) for part in parts)
 
 

@@ -71,10 +71,9 @@ class Queue:
         # The most backward task goes first, so that none can starve the others.
         for task in sorted(due, key=lambda task: starts[task]):
             own = sum(self._load(block) * block.share(starts[task], stops[task]) for block in due[task])
-            if chosen and load + own > 1 and not self._limits.whole_windows:
-                break
-            load += own
-            chosen[task] = stops[task]
+            if not load or load + own <= 1 or self._limits.whole_windows:
+                load += own
+                chosen[task] = stops[task]
         if load <= 1:
             return chosen
         # Blocks that a start lies in must be read in any case, and there are few of them.

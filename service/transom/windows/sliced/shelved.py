@@ -10,7 +10,7 @@ import polars as pl
 
 from transom.state.blocks import decode_block, encode_block
 from transom.state.shelf import Shelf
-from transom.windows.sliced.partials import GREATEST_PLACE, PLACE, ints
+from transom.windows.sliced.partials import GREATEST_PLACE, PLACE, gathered, ints
 
 _PREFIX, _AFTER_PREFIX = b"b", b"c"
 _KEY = struct.Struct(">qqBQQQ")
@@ -76,7 +76,7 @@ class ShelvedBlocks:
             self._cache.move_to_end(block)
             return frame.slice(begin, end - begin)
         self._remember(block, frame)  # the rest of it will be wanted
-        return frame[np.arange(begin, end)]  # a copy, for a slice would keep all of it in memory
+        return gathered(frame, np.arange(begin, end))  # a copy, for a slice would keep all of it in memory
 
     def write(self, task: int, cell_bits: int, frame: pl.DataFrame) -> Block:
         """`frame` is in order of PLACE."""
@@ -105,7 +105,7 @@ class ShelvedBlocks:
                 self.delete(block)
             elif (rest := self.read(block, stop)).height * 2 <= block.rows:
                 self.delete(block)
-                self.write(task, block.cell_bits, rest[np.arange(rest.height)])
+                self.write(task, block.cell_bits, gathered(rest, np.arange(rest.height)))
 
     def _enter(self, block: Block) -> None:
         self._by_task[block.task][block] = None
