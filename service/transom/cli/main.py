@@ -7,6 +7,7 @@ import typer
 
 from transom.cli.advise import advise
 from transom.cli.check import check
+from transom.cli.demo import demo
 from transom.cli.init import init
 from transom.cli.replay import replay
 from transom.cli.run import run
@@ -28,6 +29,7 @@ def _commands() -> None:
 
 
 app.command()(run)
+app.command()(demo)
 app.command()(check)
 app.command()(schema)
 app.command()(replay)

@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 import time
+import uuid
 from contextlib import closing
 from typing import Annotated
 
@@ -13,15 +14,16 @@ import typer
 
 from transom.config.settings import KafkaSettings
 from transom.log.kafka import KafkaLog
-from transom.log.port import Log, Write
+from transom.log.port import AbortedError, Log, Write, WriterLostError
 from transom.problems import UnavailableError
 from transom.records import Encoded
 
 # Java's partitioner spreads these over all the partitions. An empty one would hold every window back.
 SHOPS = ("bergen", "dublin", "lisbon", "oslo", "porto", "vienna")
 PARTITIONS = 3
-_TICK_S = 0.1
-_ORDERS_PER_TICK = 20
+_TICK_S = 0.25
+_ORDERS_PER_TICK = 50
+_BATCH_BYTES = 64 * 1024
 
 
 def make_orders(chance: random.Random, now_ms: int, count: int) -> Encoded:
@@ -41,14 +43,18 @@ def _order(chance: random.Random, now_ms: int) -> bytes:
 def send_orders(log: Log, topic: str, stop: threading.Event) -> None:
     """Creates the topic, and sends until told to stop."""
     chance = random.Random()
-    has_topic = False
-    while not stop.wait(_TICK_S):
+    transactional_id = f"{topic}.generator.{uuid.uuid4().hex}"
+    while not stop.is_set():
         try:
-            if not has_topic:
-                log.create(topic, PARTITIONS, {})
-                has_topic = True
-            log.append(Write(topic, make_orders(chance, time.time_ns() // 1_000_000, _ORDERS_PER_TICK)))
-        except UnavailableError as error:
+            log.create(topic, PARTITIONS, {})
+            with closing(log.writer(transactional_id, _BATCH_BYTES)) as writer:
+                while not stop.wait(_TICK_S):
+                    writer.begin()
+                    writer.send(
+                        Write(topic, make_orders(chance, time.time_ns() // 1_000_000, _ORDERS_PER_TICK))
+                    )
+                    writer.commit()
+        except (UnavailableError, AbortedError, WriterLostError) as error:
             print(f"The generator waits for Kafka: {error}", file=sys.stderr)
             stop.wait(1)
 

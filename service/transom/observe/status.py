@@ -46,6 +46,7 @@ def _pipeline(report: PipelineReport) -> dict[str, Any]:
     records = {outcome: totals.records.get(outcome, 0) for outcome in OUTCOMES}
     return {
         "name": report.name,
+        "window": report.window,
         "state": report.state,
         "why": report.why,
         "ready": _is_ready(report),

@@ -25,6 +25,6 @@ def report(**changes):
     )
     why = "The next window waits for orders/1."
     whole = PipelineReport(
-        "revenue", "running", why, time.monotonic(), True, 1, T0_MS, 4096, (mine, theirs), totals
+        "revenue", "running", why, time.monotonic(), "tumbling", True, 1, T0_MS, 4096, (mine, theirs), totals
     )
     return replace(whole, **changes)

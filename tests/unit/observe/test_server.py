@@ -112,6 +112,7 @@ def test_the_status_keeps_its_public_shape():
     }
     assert pipeline == {
         "name": "revenue",
+        "window": "tumbling",
         "state": "running",
         "why": "The next window waits for orders/1.",
         "ready": True,
