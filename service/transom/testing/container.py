@@ -22,8 +22,8 @@ def kafka_container() -> Iterator[str]:
     host = container.get_docker_client().host()
     is_local = host in ("localhost", HOST)
     bootstrap = f"{HOST if is_local else host}:{port}"
-    # Docker takes (address, port) here, which keeps the broker off the network.
-    container.with_bind_ports(9092, (HOST, port) if is_local else port)  # type: ignore[arg-type]
+    # `with_bind_ports` would publish on every interface. Docker, which gets this table, takes an address too.
+    container.ports["9092/tcp"] = (HOST, port) if is_local else port  # type: ignore[assignment]
     properties = {
         "process.roles": "broker,controller",
         "node.id": "0",
