@@ -42,6 +42,15 @@ def worker(objects):
     return pod(objects)["spec"]["containers"][0]
 
 
+def check(objects, folder):
+    for name, text in objects["ConfigMap"]["data"].items():
+        (folder / name).write_text(text)
+    environment = {entry["name"]: entry.get("value", "from-elsewhere") for entry in worker(objects)["env"]}
+    checked = CliRunner().invoke(app, ["check", str(folder / "transom.yaml")], env=environment)
+    assert checked.exit_code == 0, checked.exception
+    return checked.stdout
+
+
 @pytest.mark.parametrize("values", VALUES)
 def test_the_chart_passes_strict_lint(values):
     assert "0 chart(s) failed" in run(
@@ -51,12 +60,13 @@ def test_the_chart_passes_strict_lint(values):
 
 @pytest.mark.parametrize("values", VALUES)
 def test_the_rendered_config_passes_check_in_the_pods_environment(values, tmp_path):
-    objects = render(values)
-    for name, text in objects["ConfigMap"]["data"].items():
-        (tmp_path / name).write_text(text)
-    environment = {entry["name"]: entry.get("value", "from-elsewhere") for entry in worker(objects)["env"]}
-    checked = CliRunner().invoke(app, ["check", str(tmp_path / "transom.yaml")], env=environment)
-    assert checked.exit_code == 0, checked.exception
+    assert ".changelog" in check(render(values), tmp_path)
+
+
+def test_the_manuals_values_give_a_config_that_passes_check(tmp_path):
+    [values] = re.findall(r"```yaml values\n(.*?)```", (ROOT / "docs/deployment.md").read_text(), re.S)
+    (tmp_path / "values.yaml").write_text(values)
+    assert "sales-1m" in check(render("minimal", "-f", tmp_path / "values.yaml"), tmp_path)
 
 
 def test_a_pod_advertises_its_name_under_the_headless_service():
