@@ -8,8 +8,8 @@ from contextlib import suppress
 import polars as pl
 from confluent_kafka import (
     OFFSET_BEGINNING,
-    Consumer,
     OFFSET_END,
+    Consumer,
     KafkaException,
     Producer,
     TopicPartition,
