@@ -56,6 +56,23 @@ def _runs_despite_collision(frame: pl.DataFrame) -> Runs:
     return Runs(order, counts, np.cumsum(counts) - counts)
 
 
+def sort_order(*columns: Indexes) -> Indexes:
+    """The places of at least one row, sorted by these columns, the first foremost. Ties keep their order."""
+    height = len(columns[0])
+    packed = np.arange(height, dtype=np.int64)
+    used = height.bit_length()
+    for column in reversed(columns):
+        lowest = int(column.min())
+        bits = (int(column.max()) - lowest).bit_length()
+        if used + bits > 63:
+            return np.lexsort(columns[::-1])
+        # Where they fit in one integer with the row's place, sorting that is several times faster.
+        packed |= (column.astype(np.int64) - lowest) << used
+        used += bits
+    packed.sort()
+    return packed & ((1 << height.bit_length()) - 1)
+
+
 def spans(starts: Indexes, counts: Indexes) -> Indexes:
     """The ranges [start, start + count), one after another."""
     shifts: Indexes = np.repeat(starts - (np.cumsum(counts) - counts), counts)

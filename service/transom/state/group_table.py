@@ -21,7 +21,7 @@ import polars as pl
 from transom.columns import GROUP, TASK
 from transom.state.group_blocks import Block, Content, GroupBlocks, memory_size
 from transom.state.group_format import DUE, NEVER, Card, short_hashes
-from transom.state.group_runs import Indexes, group_runs, run_heads, spans
+from transom.state.group_runs import Indexes, group_runs, run_heads, sort_order, spans
 from transom.state.shelf import Shelf
 from transom.state.task_values import per_task
 
@@ -278,8 +278,7 @@ def _cut_into_blocks(rows: pl.DataFrame) -> list[tuple[int, Card, Content]]:
     firsts = runs.firsts
     tasks = rows[TASK].to_numpy()[firsts]
     # Groups due at the same time stay in the order of their coming, which tends to compress best.
-    ranked = np.argsort(firsts)
-    ranked = ranked[np.lexsort((dues[ranked], tasks[ranked]))]
+    ranked = sort_order(tasks, dues, firsts)
     tasks, dues, counts = tasks[ranked], dues[ranked], runs.counts[ranked]
     hashes = short_hashes(rows[GROUP].gather(firsts[ranked]))
     rows = rows[runs.order[spans(runs.heads[ranked], counts)]]

@@ -19,12 +19,13 @@ from itertools import pairwise
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from transom.columns import NO_MARK, OFFSET, SOURCE, TASK, TIME
 from transom.state.blocks import BLOCK_BYTES, decode_block, encode_block
 from transom.state.group_blocks import memory_size
 from transom.state.group_format import Keys
-from transom.state.group_runs import run_heads
+from transom.state.group_runs import run_heads, sort_order
 from transom.state.shelf import Shelf
 from transom.state.task_values import per_task
 
@@ -80,9 +81,10 @@ class RowQueue:
         self._blocks = {task: self._stored_blocks(task) for task in tasks}
 
     def add(self, rows: pl.DataFrame) -> None:
-        self._keep(rows[self._nothing.columns])
+        # Room is made first: the caller has these rows in memory anyway, and most are about to be taken.
         if self._fresh_bytes > self._share_bytes:
             self.save()
+        self._keep(rows[self._nothing.columns])
 
     def take_before(self, marks: Mapping[int, int], limit: int) -> tuple[pl.DataFrame, dict[int, int]]:
         """Remove and give up to `limit` rows whose TIME is before their task's mark, each task's in order.
@@ -90,7 +92,9 @@ class RowQueue:
         Also gives, for each task that still has such rows, a time that none of them is before.
         """
         parts, stops = self._read_due(marks, limit)
-        rows = pl.concat([self._nothing, *parts, *self._take_fresh()])
+        if not parts and not self._fresh:
+            return self._nothing[self._columns], {}
+        rows = pl.concat([*parts, *self._take_fresh()])
         due = rows[TIME].to_numpy() < per_task(rows[TASK], marks, NO_MARK)
         if stops:
             due &= self._not_after(rows, stops)
@@ -134,7 +138,7 @@ class RowQueue:
         return fresh
 
     def _sorted(self, rows: pl.DataFrame) -> pl.DataFrame:
-        return rows[np.lexsort([rows[name].to_numpy() for name in reversed([TASK, *self._order])])]
+        return rows[sort_order(*(rows[name].to_numpy() for name in [TASK, *self._order]))]
 
     def _read_due(
         self, marks: Mapping[int, int], limit: int
@@ -161,7 +165,7 @@ class RowQueue:
                 parts.append(self._take_all(block) if task in stops else self._take_head(block, mark_ms))
         return parts, stops
 
-    def _not_after(self, rows: pl.DataFrame, stops: Mapping[int, Position]) -> np.ndarray:
+    def _not_after(self, rows: pl.DataFrame, stops: Mapping[int, Position]) -> NDArray[np.bool_]:
         within = np.ones(rows.height, dtype=np.bool_)
         for place, name in reversed(list(enumerate(self._order))):
             bound = per_task(rows[TASK], {task: stop[place] for task, stop in stops.items()}, 2**63 - 1)

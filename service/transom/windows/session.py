@@ -25,7 +25,7 @@ from transom.columns import END, GROUP, START, TASK, TIME
 from transom.config.settings import PipelineSettings
 from transom.config.windows import SessionSettings
 from transom.sql import Compiled
-from transom.state.group_runs import group_runs
+from transom.state.group_runs import group_runs, sort_order
 from transom.state.group_table import DUE, GroupTable
 from transom.state.shelf import Shelf
 from transom.windows.contract import CLOSE_ROWS, Blueprint, Closed, Judged, Marks, Operator
@@ -39,6 +39,7 @@ LAST: Final = "#last"  # Int64: a stretch's last event time in ms
 # Stretches that may join in any order are let in this many gaps ahead of the watermark. Most then never
 # wait on the shelf, and a group still has few open sessions.
 _GAPS_AHEAD = 4
+_PIECES_AT_ONCE = 8
 _NUMBER = "#session"
 _IDENTITY = [TASK, GROUP]
 
@@ -92,14 +93,35 @@ class Sessions:
     def reduce(self, accepted: pl.DataFrame) -> pl.DataFrame:
         if self._rule.max_size_ms is not None:
             return self._instants(accepted)
-        stepped = accepted.with_columns((pl.col(TIME) // (self._rule.gap_ms + 1)).alias(_NUMBER))
+        # A step of time this short cannot hold a gap.
+        steps = pl.Series(_NUMBER, accepted[TIME].to_numpy() // (self._rule.gap_ms + 1))
         bounds = [pl.col(TIME).min(), pl.col(TIME).max().alias(LAST)]
-        return self._algebra.fold(stepped, [*_IDENTITY, _NUMBER], bounds)[self._columns]
+        return self._algebra.fold(accepted.hstack([steps]), [*_IDENTITY, _NUMBER], bounds)[self._columns]
 
     def add(self, reduced: pl.DataFrame) -> None:
         self._waiting.add(reduced)
 
     def close(self, marks: Marks) -> Closed:
+        # Many stretches may make few sessions. Going on saves writing the rest out for the next call.
+        parts = []
+        for _ in range(_PIECES_AT_ONCE):
+            piece = self._close_piece(marks)
+            if piece.rows is not None:
+                parts.append(piece.rows)
+            if not piece.more or sum(part.height for part in parts) >= self._limit:
+                break
+        return Closed(pl.concat(parts) if parts else None, piece.more)
+
+    def running(self) -> pl.DataFrame | None:
+        return None
+
+    def save(self) -> None:
+        self._waiting.save()
+        self._open.save()
+        if self._clocks is not None:
+            self._clocks.save()
+
+    def _close_piece(self, marks: Marks) -> Closed:
         released = self._release(marks)
         touched = released.rows[_IDENTITY]
         if released.advanced is not None:
@@ -119,15 +141,6 @@ class Sessions:
         self._open.put(sessions.filter(~ended))
         return Closed(self._results(sessions.filter(ended)) if ended.any() else None, more)
 
-    def running(self) -> pl.DataFrame | None:
-        return None
-
-    def save(self) -> None:
-        self._waiting.save()
-        self._open.save()
-        if self._clocks is not None:
-            self._clocks.save()
-
     def _release(self, marks: Marks) -> Released:
         idle_ms = self._rule.flush_when_idle_ms
         if idle_ms is not None and marks.silent_ms >= idle_ms:
@@ -141,7 +154,7 @@ class Sessions:
 
     def _joined(self, stretches: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
         """Sessions with their DUE, each group's in order; and which have another of their group next."""
-        by_time = np.argsort(stretches[TIME].to_numpy(), kind="stable")
+        by_time = sort_order(stretches[TIME].to_numpy())
         runs = group_runs(stretches[_IDENTITY][by_time])
         stretches = stretches[by_time[runs.order]]
         first_ms, last_ms = stretches[TIME].to_numpy(), stretches[LAST].to_numpy()

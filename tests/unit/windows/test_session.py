@@ -169,6 +169,7 @@ class Model:
 def test_sessions_match_a_naive_model_at_every_commit(seed, monkeypatch):
     chance = random.Random(seed)
     monkeypatch.setattr(session, "CLOSE_ROWS", chance.choice([60, 200_000]))
+    monkeypatch.setattr(session, "_PIECES_AT_ONCE", chance.choice([1, 8]))
     monkeypatch.setattr(group_table, "BLOCK_GROUPS", chance.choice([2, 4096]))
     monkeypatch.setattr(row_queue, "BLOCK_ROWS", chance.choice([4, 1000]))
     scope, group_by = [
