@@ -5,13 +5,16 @@ import sys
 
 import typer
 
+from transom.cli.adopt import adopt
 from transom.cli.advise import advise
 from transom.cli.check import check
 from transom.cli.demo import demo
 from transom.cli.init import init
 from transom.cli.replay import replay
+from transom.cli.reset import reset
 from transom.cli.run import run
 from transom.cli.schema import schema
+from transom.cli.skip import skip
 from transom.cli.status import status
 from transom.problems import UserError
 
@@ -36,6 +39,9 @@ app.command()(replay)
 app.command()(init)
 app.command()(advise)
 app.command()(status)
+app.command()(reset)
+app.command()(skip)
+app.command()(adopt)
 
 
 def main() -> None:

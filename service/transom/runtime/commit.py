@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from transom.log.port import Committed, Member, Place, Write, Writer
+from transom.log.port import Member, Place, Write, Writer
 from transom.records import Encoded
 from transom.runtime.stored import Checkpoint, Notice
 from transom.runtime.task import Task
@@ -46,9 +46,7 @@ def commit(
         topic, partition = task.seat.changelog
         writer.send(Write(topic, Encoded(list(entries), list(entries.values())), partition, tracked=True))
     # Every task's offset goes along, changed or not: nothing else fences a worker that has lost its tasks.
-    writer.send_offsets(
-        member, {at: Committed(it.offset, it.encode().decode()) for at, it in notices.items()}
-    )
+    writer.send_offsets(member, {at: it.as_committed() for at, it in notices.items()})
     landed = writer.commit()
 
     local: Entries = {}

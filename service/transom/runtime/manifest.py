@@ -33,7 +33,7 @@ class Origin(msgspec.Struct, frozen=True):
 class Manifest(Document, frozen=True, kw_only=True):
     revision: int
     generation: int
-    epoch: str  # new with each generation; every header and notice names it
+    epoch: str  # `<generation>-<random>`; every header and notice names it
     settings: dict[str, str]  # the plan's fingerprint
     topics: dict[str, TopicShape]
     tasks: list[Origin]  # a task's place here is its changelog partition
@@ -75,7 +75,7 @@ def draft_manifest(
     return Manifest(
         revision=revision,
         generation=generation,
-        epoch=uuid.uuid4().hex[:16],
+        epoch=f"{generation}-{uuid.uuid4().hex[:12]}",
         settings=dict(plan.fingerprint),
         topics={topic: shapes[topic] for topic in [*source_topics(plan), plan.topics.changelog]},
         tasks=[Origin(*place, offsets[place]) for place in exchange + inputs],

@@ -1,10 +1,11 @@
 """The small JSON documents that outlive a worker. Each carries its format version."""
 
-from typing import Final, TypeVar
+from typing import Any, Final, TypeVar
 
 import msgspec
 
 from transom.columns import NO_MARK
+from transom.log.port import Committed
 from transom.runtime import halts
 
 FORMAT: Final = 1
@@ -42,6 +43,9 @@ class Progress(Document, frozen=True, kw_only=True):
     accepted_at_ms: int = 0
     arrived_at_ms: int = 0
 
+    def progress(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in Progress.__struct_fields__}
+
 
 class Header(Progress, frozen=True, kw_only=True):
     """A task's own record of itself, in its changelog."""
@@ -63,6 +67,9 @@ class Notice(Progress, frozen=True, kw_only=True):
     lag: int | None = None
     backlog: bool = False  # records are waiting that can be read now
     restore_remaining: int = 0
+
+    def as_committed(self) -> Committed:
+        return Committed(self.offset, self.encode().decode())
 
 
 class Checkpoint(Document, frozen=True, kw_only=True):

@@ -10,7 +10,7 @@ from transom.columns import PARTITIONS_PER_TOPIC
 from transom.log.port import Place
 from transom.plan import Plan
 from transom.runtime.manifest import Manifest, Origin, source_topics
-from transom.runtime.stored import Header, Notice, Progress
+from transom.runtime.stored import Header, Notice
 from transom.state.inventory import Inventory
 
 # The sections of a task's shelf.
@@ -90,7 +90,7 @@ class Task:
 
     def notice(self, owner: str, owner_url: str | None, now_ms: int) -> Notice:
         return Notice(
-            **{name: getattr(self.header, name) for name in Progress.__struct_fields__},
+            **self.header.progress(),
             owner=owner,
             owner_url=owner_url,
             until_ms=now_ms + LEASE_MS,

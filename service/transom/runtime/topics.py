@@ -1,5 +1,6 @@
 """Finding a pipeline's topics, making those that are missing, and checking that stored state fits them."""
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -13,7 +14,6 @@ from transom.runtime.manifest import (
     draft_manifest,
     places_of,
     read_manifest,
-    source_topics,
     write_manifest,
 )
 from transom.runtime.stored import Notice, decode
@@ -21,6 +21,7 @@ from transom.state.blocks import BLOCK_BYTES
 
 _RECORD_OVERHEAD = 128  # of a batch and one record in it, beside key, value and headers
 _KEY_ROOM = 2048
+_CREATION_LOOKS = 30
 
 
 @dataclass(frozen=True)
@@ -74,10 +75,11 @@ def make_topics(
     configs = {need.name: need.configs for need in topics.needs}
     for topic in missing:
         log.create(topic, partitions.get(topic, max(widths)), configs[topic])
-    made = find_topics(log, plan)
-    if pending := [topic for topic in missing if topic not in made]:
-        raise UnavailableError(f"the topic {', '.join(pending)} is being created")
-    return made
+    for _ in range(_CREATION_LOOKS):  # the brokers hear of a new topic a moment after it is made
+        if (made := find_topics(log, plan)).keys() >= set(missing):
+            return made
+        time.sleep(0.1)
+    raise UnavailableError(f"the topic {', '.join(missing)} is being created")
 
 
 def read_limits(log: Log, plan: Plan) -> Limits:
@@ -117,17 +119,17 @@ def verify_shapes(plan: Plan, manifest: Manifest, shapes: Mapping[str, TopicShap
             raise halts.resized(topic, stored.partitions, shapes[topic].partitions, is_input=is_input)
 
 
-def _has_run(log: Log, plan: Plan, shapes: Mapping[str, TopicShape]) -> bool:
-    changelog = places_of(plan.topics.changelog, shapes)
+def has_run(log: Log, plan: Plan, shapes: Mapping[str, TopicShape]) -> bool:
+    changelog = places_of(plan.topics.changelog, shapes) if plan.topics.changelog in shapes else []
     if any(log.offsets(changelog, "end").result().values()):
         return True
-    places = [place for topic in source_topics(plan) for place in places_of(topic, shapes)]
+    places = [place for topic in plan.topics.inputs for place in places_of(topic, shapes)]
     committed = log.committed(plan.group_id, places, stable=False).result()
     return any(decode(it.metadata, Notice, "the group's offset metadata") for it in committed.values())
 
 
 def _first_manifest(log: Log, plan: Plan, shapes: Mapping[str, TopicShape]) -> Manifest:
-    if _has_run(log, plan, shapes):
+    if has_run(log, plan, shapes):
         # Another worker may have got going since we looked.
         if (manifest := read_manifest(log, plan)) is None:
             raise halts.lost_manifest(plan.topics.manifest)

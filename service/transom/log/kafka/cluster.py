@@ -7,18 +7,18 @@ from typing import Any, Generic, TypeVar
 
 from confluent_kafka import (
     ConsumerGroupTopicPartitions,
-    IsolationLevel,
     KafkaError,
     KafkaException,
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType  # type: ignore[attr-defined]
+from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 from transom.config.settings import KafkaSettings
 from transom.log.kafka.connection import REQUEST_S, Connection, error_of
 from transom.log.kafka.consumers import KafkaMember, KafkaReader
+from transom.log.kafka.offsets import Asker, checked
 from transom.log.kafka.producers import KafkaWriter, append
 from transom.log.port import Answer, Committed, Place, Point, Ready, TopicRules, TopicShape, Write
 from transom.problems import UsageError
@@ -40,17 +40,12 @@ class _Request(Generic[T]):
         return self.finish()
 
 
-def _checked(partitions: Sequence[TopicPartition]) -> Sequence[TopicPartition]:
-    for partition in partitions:
-        if partition.error is not None:
-            raise KafkaException(partition.error)
-    return partitions
-
-
 class KafkaLog:
     def __init__(self, settings: KafkaSettings) -> None:
         self._connection = Connection(settings.bootstrap_servers, settings.client)
         self._replicas = settings.replication_factor or -1
+        self._prefix = settings.prefix
+        self._askers: dict[tuple[str, bool], Asker] = {}
         try:
             self._admin: Any = AdminClient(self._connection.settings({}, {}))
         except KafkaException as error:
@@ -109,43 +104,20 @@ class KafkaLog:
         futures = self._admin.create_partitions([NewPartitions(topic, partitions)], request_timeout=REQUEST_S)
         self._ask(f"grow {topic} to {partitions} partitions", futures, dict).result()
 
-    def offsets(self, places: Collection[Place], point: Point) -> Answer[dict[Place, int]]:
-        def read(found: dict[TopicPartition, Any]) -> dict[Place, int]:
-            offsets = {Place(at.topic, at.partition): info.offset for at, info in found.items()}
-            return {place: offset if offset >= 0 else ends[place] for place, offset in offsets.items()}
+    def _asker(self, group: str, *, stable: bool) -> Asker:
+        if (group, stable) not in self._askers:
+            self._askers[group, stable] = Asker(self._connection, group, stable=stable)
+        return self._askers[group, stable]
 
-        if not places:
-            return Ready({})
-        ends: dict[Place, int] = {}
-        specs: Any = OffsetSpec
-        if isinstance(point, int):
-            # Asked first, so that a record written in between is not passed over.
-            ends = self.offsets(places, "end").result()
-            spec = specs.for_timestamp(max(point, 0))
-        else:
-            spec = specs.earliest() if point == "earliest" else specs.latest()
-        futures = self._admin.list_offsets(
-            {TopicPartition(*place): spec for place in places},
-            isolation_level=IsolationLevel.READ_UNCOMMITTED,
-            request_timeout=REQUEST_S,
-        )
-        return self._ask("list offsets", futures, read)
+    def offsets(self, places: Collection[Place], point: Point) -> Answer[dict[Place, int]]:
+        # A partition's offsets have nothing to do with a group, but no consumer can be made without one.
+        group = next((group for group, stable in self._askers if not stable), self._prefix)
+        return self._asker(group, stable=False).offsets(places, point) if places else Ready({})
 
     def committed(
         self, group: str, places: Collection[Place], *, stable: bool
     ) -> Answer[dict[Place, Committed]]:
-        def read(found: dict[str, Any]) -> dict[Place, Committed]:
-            return {
-                Place(it.topic, it.partition): Committed(it.offset, it.metadata or "")
-                for it in _checked(found[group].topic_partitions)
-                if it.offset >= 0
-            }
-
-        request = ConsumerGroupTopicPartitions(group, [TopicPartition(*place) for place in places])
-        futures = self._admin.list_consumer_group_offsets(
-            [request], require_stable=stable, request_timeout=REQUEST_S
-        )
-        return self._ask(f"give the offsets of the group {group}", futures, read)
+        return self._asker(group, stable=stable).committed(group, places)
 
     def set_offsets(self, group: str, offsets: Mapping[Place, Committed]) -> None:
         partitions = [TopicPartition(*place, *committed) for place, committed in offsets.items()]
@@ -153,7 +125,7 @@ class KafkaLog:
             [ConsumerGroupTopicPartitions(group, partitions)], request_timeout=REQUEST_S
         )
         doing = f"move the offsets of the group {group}"
-        self._ask(doing, futures, lambda found: _checked(found[group].topic_partitions)).result()
+        self._ask(doing, futures, lambda found: checked(found[group].topic_partitions)).result()
 
     def members(self, group: str) -> int:
         def read(found: dict[str, Any]) -> int:
@@ -182,4 +154,6 @@ class KafkaLog:
         return KafkaWriter(self._connection, transactional_id, batch_bytes)
 
     def close(self) -> None:
+        while self._askers:
+            self._askers.popitem()[1].close()
         self._admin = None  # the client ends with its last reference

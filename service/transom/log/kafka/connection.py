@@ -23,6 +23,7 @@ _FIXES = {
     KafkaError.CLUSTER_AUTHORIZATION_FAILED: _DENIED,
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: _DENIED,
 }
+_MEMBERS_ONLY = ("group.instance.id", "group.remote.assignor", "group.protocol")
 _VAGUE = (KafkaError._TIMED_OUT, KafkaError._TIMED_OUT_QUEUE, KafkaError._ALL_BROKERS_DOWN)
 
 
@@ -55,6 +56,13 @@ class Connection:
         }
         servers = {"bootstrap.servers": self.bootstrap, "allow.auto.create.topics": False}
         return {**common, **defaults, **self.client, **fixed, **servers}
+
+    def outside_group(
+        self, group: str, defaults: Mapping[str, Any], fixed: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        """For a consumer that names a group and never joins it."""
+        settings = self.settings(defaults, {**fixed, "group.id": group, "enable.auto.commit": False})
+        return {name: value for name, value in settings.items() if name not in _MEMBERS_ONLY}
 
     def _note(self, error: KafkaError) -> None:
         if error.code() not in _VAGUE:

@@ -35,7 +35,6 @@ _CLASSIC_GROUP = {
     "session.timeout.ms": 10_000,
     "heartbeat.interval.ms": 500,  # members learn of a rebalance from their heartbeats
 }
-_GROUP_ONLY = ("group.instance.id", "group.remote.assignor", "group.protocol")
 # The client recovers from these by itself, and a lost assignment comes through its callback.
 _PASSING = (KafkaError._MAX_POLL_EXCEEDED, KafkaError._TRANSPORT, KafkaError._ALL_BROKERS_DOWN)
 
@@ -168,10 +167,10 @@ class KafkaMember:
 
 class KafkaReader:
     def __init__(self, connection: Connection, group: str) -> None:
-        fixed = {**_COMMITTED_ONLY, "group.id": group, "fetch.wait.max.ms": 50}
-        settings = connection.settings({**_FETCHING, "max.partition.fetch.bytes": 4 * 1024 * 1024}, fixed)
+        defaults = {**_FETCHING, "max.partition.fetch.bytes": 4 * 1024 * 1024}
+        fixed = {**_COMMITTED_ONLY, "fetch.wait.max.ms": 50}
         self._connection = connection
-        self._consumer: Any = Consumer({k: v for k, v in settings.items() if k not in _GROUP_ONLY})
+        self._consumer: Any = Consumer(connection.outside_group(group, defaults, fixed))
 
     def add(self, place: Place, offset: int) -> None:
         self._consumer.incremental_assign([TopicPartition(*place, offset)])

@@ -1,0 +1,40 @@
+"""`transom reset`"""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from transom.cli.options import ConfigArgument, PipelineOption
+from transom.cli.repairing import YesOption, repair
+from transom.problems import UsageError
+
+if TYPE_CHECKING:
+    from transom.log.port import Point
+
+
+def _point(to: str) -> "Point":
+    from transom.config.units import BadValueError, parse_instant_ms
+
+    if to in ("earliest", "latest"):
+        return "earliest" if to == "earliest" else "end"
+    try:
+        return parse_instant_ms(to)
+    except BadValueError:
+        raise UsageError(
+            f"--to cannot be {to!r}; give earliest, latest, or a time such as 2026-01-01T00:00:00Z."
+        ) from None
+
+
+def reset(
+    config: ConfigArgument,
+    to: Annotated[
+        str, typer.Option(metavar="earliest|latest|TIME", help="Where to read from; TIME is Kafka's.")
+    ],
+    pipeline: PipelineOption = None,
+    yes: YesOption = False,
+) -> None:
+    """Drop a pipeline's state, move its offsets and start a new generation."""
+    from transom.runtime.repairs import plan_reset
+
+    point = _point(to)
+    repair(config, pipeline, yes, lambda log, plan, kafka: plan_reset(log, plan, kafka, point))
