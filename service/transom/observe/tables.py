@@ -12,6 +12,7 @@ from rich.text import Text
 from transom.observe.logs import printable
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LETTERS = 5  # the newest; --json has the rest
 _STATE_STYLES = {"running": "green", "halted": "bold red", "stopped": "dim"}
 
 
@@ -28,9 +29,9 @@ def status_tables(status: Mapping[str, Any]) -> Iterator[RenderableType]:
         yield _table(list(counts), [list(counts.values())])
         if partitions := pipeline["partitions"]:
             yield _table(["partition", "state", "watermark", "lag", "owner"], map(_partition_row, partitions))
-        if letters := pipeline["recent_dead_letters"]:
+        if letters := sorted(pipeline["recent_dead_letters"], key=lambda it: it["at_ms"])[-_LETTERS:]:
             rows = [(letter["reason"], letter["key"], letter["detail"]) for letter in letters]
-            yield _table(["dead letter", "key", "detail"], rows)
+            yield _table(["recent dead letter", "key", "detail"], rows)
 
 
 def _partition_row(partition: Mapping[str, Any]) -> Sequence[object]:
@@ -45,9 +46,9 @@ def _partition_row(partition: Mapping[str, Any]) -> Sequence[object]:
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD)
+    table = Table(box=box.SIMPLE_HEAD, collapse_padding=True)
     for heading in headings:
-        table.add_column(_cell(heading), overflow="fold")
+        table.add_column(_cell(heading), overflow="fold", no_wrap=heading == "watermark")
     for row in rows:
         table.add_row(*map(_cell, row))
     return table

@@ -32,12 +32,12 @@ function tiles(pipeline, samples, nowMs) {
     markMs === null
       ? tile("Watermark", "none yet", null)
       : tile("Watermark", ago(nowMs - markMs), quiet(`${instant(markMs)} UTC`)),
-    tile("Lag", count(sum(local.map((partition) => partition.lag ?? 0))), quiet(`on ${local.length} own partitions`)),
+    tile("Lag", count(sum(local.map((partition) => partition.lag ?? 0))), quiet("on this worker's partitions")),
     tile("State", bytes(pipeline.state_bytes), quiet(`${count(pipeline.results)} results written`)),
     tile(
       "Last commit",
       commitMs === null ? "none yet" : ago(Math.max(0, nowMs - commitMs)),
-      quiet(`${count(pipeline.commit_failures)} failed, ${count(pipeline.rebalances)} rebalances`),
+      quiet(`failed: ${count(pipeline.commit_failures)}, rebalances: ${count(pipeline.rebalances)}`),
     ),
   ];
 }

@@ -18,7 +18,7 @@ async function ask(path) {
 
 function makeCard(name) {
   const [heading, figures] = [html("div", {}), html("div", { class: "tiles" })];
-  const [marks, letters] = [html("section", { class: "wide" }), html("section", { class: "wide" })];
+  const [marks, letters] = [html("section", { class: "wide" }), html("section", { class: "wide letters" })];
   const [outcomes, delays] = [html("section", {}), html("section", {})];
   const panels = html("div", { class: "panels" }, marks, outcomes, delays, letters);
   byId("pipelines").append(html("article", { class: "card" }, heading, figures, panels));
