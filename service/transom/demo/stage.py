@@ -55,8 +55,11 @@ def _given(bootstrap: str, prefix: str) -> Stage:
     try:
         with closing(stage.connect()) as log:
             log.shapes([prefix])
-    except UnavailableError as error:
-        raise UserError(f"{error}. Correct --bootstrap, or leave it out to start a local Kafka.") from None
+    except UnavailableError:
+        raise UserError(
+            f"No Kafka answers at {bootstrap} without TLS or a password. "
+            "Correct --bootstrap, or leave it out to start a local Kafka."
+        ) from None
     return stage
 
 
