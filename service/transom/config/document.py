@@ -8,7 +8,7 @@ from typing import Final
 
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from transom.config.yaml_text import MAX_BYTES, MAX_DEPTH, compose, read_text
+from transom.config.yaml_text import MAX_BYTES, MAX_DEPTH, NO_BREAK_SPACE, compose, read_text
 from transom.problems import Problem, SettingPath, UsageError
 
 _MAX_VALUES: Final = 200_000
@@ -16,6 +16,7 @@ _MAX_CHARACTERS: Final = 4 * MAX_BYTES
 _MAX_SHOWN: Final = 100
 _STANDARD_TAG: Final = "tag:yaml.org,2002:"
 _PLAIN_TAGS: Final = {"map", "seq", "str", "int", "float", "bool", "null", "timestamp", "merge", "value"}
+_FILTERS: Final = ("where", "having", "top")
 _SECRET_SECTIONS: Final = ("kafka", "schema_registry", "http")
 
 
@@ -135,6 +136,15 @@ class _Walk:
         if isinstance(node, SequenceNode):
             self.lines.update({(*path, i): item.start_mark.line + 1 for i, item in enumerate(node.value)})
             return [self.value(item, (*path, i), depth + 1) for i, item in enumerate(node.value)]
+        # Left blank, a filter would quietly let everything through.
+        if (
+            isinstance(node, ScalarNode)
+            and node.value == ""
+            and node.style is None
+            and len(path) in (1, 3)
+            and path[-1] in _FILTERS
+        ):
+            self.problems.append(Problem(path, "this has no value", "give one, or remove the setting"))
         return _scalar(node)
 
     def _entries(self, node: Node, path: SettingPath, depth: int) -> dict[str, tuple[Node, Node]]:
@@ -164,6 +174,8 @@ class _Walk:
         self._values += 1
         self._characters += len(node.value) if isinstance(node, ScalarNode) else 0
         place = f"{self._file}:{node.start_mark.line + 1}"
+        if isinstance(node, ScalarNode) and node.style is None and re.search("(^-?|:)\xa0", node.value):
+            raise UsageError("{}: {}\n  fix: {}".format(place, *NO_BREAK_SPACE))
         if depth > MAX_DEPTH:
             fix = "check for an alias inside its own anchor"
             raise UsageError(f"{place}: is nested more than {MAX_DEPTH} deep\n  fix: {fix}")

@@ -15,6 +15,7 @@ from transom.problems import UsageError
 
 MAX_BYTES: Final = 2**20
 MAX_DEPTH: Final = 64
+NO_BREAK_SPACE: Final = "has a no-break space, which YAML does not take for a space", "type a plain one there"
 
 # UTF-32 first: its little-endian mark begins with UTF-16's.
 _MARKS: Final = {
@@ -82,6 +83,11 @@ def _explain(error: MarkedYAMLError, lines: list[str]) -> tuple[int, str, str]:
     line, problem, context = lines[index], error.problem or "", error.context or ""
     if "\t" in line[: mark.column + 1]:
         return index + 1, "has a tab, where YAML takes only spaces", "indent and separate with spaces"
+    if fence := next((at for at, text in enumerate(lines[: index + 1], 1) if text.startswith("```")), None):
+        return fence, "has a Markdown fence", "remove the lines that start with ```"
+    for at in (index, (error.context_mark or mark).line, index - 1):
+        if 0 <= at < len(lines) and "\xa0" in lines[at]:
+            return at + 1, *NO_BREAK_SPACE
     if "alias" in problem + context:
         fix = "define the anchor first, or put quotes around a value that starts with `*`"
         return index + 1, "has an alias with no anchor", fix
