@@ -22,7 +22,7 @@ from transom.runtime.setup import Setup
 from transom.runtime.task import PIECES, WINDOWS, Seat, Task
 from transom.runtime.topics import Limits
 from transom.state.drafts import DraftShelf, Section
-from transom.windows.contract import Marks, Operator
+from transom.windows.contract import CLOSE_ROWS, Marks, Operator
 
 
 @dataclass
@@ -60,7 +60,6 @@ class Engine:
         self._exchange_partitions = sum(not seat.is_input for seat in seats.values())
         self._warned_late = False
         self._updated_at_ms: int | None = None
-        self._has_updates = True
         self.packer = Packer(setup, limits, generation, {seat.number: place for place, seat in seats.items()})
         self.reset({})
 
@@ -71,6 +70,7 @@ class Engine:
         self._opened: Operator | None = None
         self.shelf = DraftShelf(self._setup.store)
         self.work = Work()
+        self._has_updates = True
         self.stop: halts.HaltError | None = None  # under stop_on_error: commit, then raise this
 
     @property
@@ -204,8 +204,12 @@ class Engine:
         closed = self._operator.close(marks)
         self.packer.results(work.outbox, closed.rows)
         if not closed.more and self.updates_due(now_ms):
-            self.packer.updates(work.outbox, self._operator.running())
-            self._updated_at_ms, self._has_updates = now_ms, False
+            running = self._operator.running()
+            self.packer.updates(work.outbox, running)
+            # One call may give only a part. The rest does not wait for another period.
+            self._has_updates = running is not None and running.height > 0
+            if running is None or running.height < CLOSE_ROWS // 2:
+                self._updated_at_ms = now_ms
         self._operator.save()
         return closed.more
 

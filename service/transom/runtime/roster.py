@@ -115,4 +115,5 @@ class Roster:
             emit={number: header.emit_mark for number, header in headers.items()},
             own={number: header.mark for number, header in headers.items()},
             silent_ms=silent_ms,
+            lowest=min(self.notice(place, 0).mark for place, seat in self.seats.items() if seat.has_windows),
         )

@@ -48,6 +48,7 @@ class Marks:
     emit: Mapping[int, int]
     own: Mapping[int, int]  # the task's own; when regrouped, the same as `emit`
     silent_ms: int = 0  # for how long the whole input has been read to its end, with no new record
+    lowest: int | None = None  # of every task that has windows, on any worker; None: these tasks are all
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,10 @@ class Operator(Protocol):
         """
 
     def running(self) -> pl.DataFrame | None:
-        """For `output.updates`: open windows changed since the last call, or perhaps before `open`."""
+        """For `output.updates`: open windows changed since the last call, or perhaps before `open`.
+
+        About CLOSE_ROWS at most: the rest come with the next calls.
+        """
 
     def save(self) -> None:
         """Put on the shelf all that a new operator needs to go on from here."""
