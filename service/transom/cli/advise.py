@@ -41,6 +41,7 @@ def advise(
         lateness = Lateness(plan, JsonDecoder(settings.input))
         with open_records(FileOptions(file, envelope, key_field), settings.input) as records:
             lateness.measure(with_progress(records, records.chunks()))
+        sys.stderr.writelines(f"{warning}\n" for warning in records.warnings)
     elif envelope or key_field:
         raise UsageError("--envelope and --key-field are for a file; give one after the config.")
     else:

@@ -57,7 +57,11 @@ def replay(
         if isinstance(error, BrokenPipeError):
             return  # as with `| head`: the reader has what it wanted
         raise UserError(f"The results or dead letters cannot be written: {error.strerror}.") from None
-    for line in (*routes.notes, *summary(run, plan.settings, options, keep_open=keep_open)):
+    for line in (
+        *routes.notes,
+        *records.warnings,
+        *summary(run, plan.settings, options, keep_open=keep_open),
+    ):
         print(printable(line), file=sys.stderr)
 
 

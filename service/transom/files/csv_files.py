@@ -8,7 +8,7 @@ import polars as pl
 
 from transom.files.chunks import CHUNK_BYTES, CHUNK_ROWS, Chunk
 from transom.files.csv_header import Header, column_paths, find_header
-from transom.files.csv_numbers import NULL_WORDS, decimal_mark, plain_numbers
+from transom.files.csv_numbers import NULL_WORDS, ambiguous_point, decimal_mark, plain_numbers
 from transom.files.streams import Stream
 from transom.formats.reading import FieldPath
 from transom.formats.screening import MAX_VALUE_BYTES
@@ -22,10 +22,11 @@ _LOOKS_NUMERIC: Final = r"^[+-]?[0-9][0-9.,' \u00a0\u202f]*([eE][+-]?[0-9]+)?$"
 class CsvFile:
     """`wanted` has the paths that will be read, and their types. With none, the cells suggest the types."""
 
-    def __init__(self, stream: Stream, wanted: Wanted) -> None:
+    def __init__(self, stream: Stream, wanted: Wanted, warnings: list[str]) -> None:
         csv.field_size_limit(MAX_VALUE_BYTES)
         self._stream = stream
         self._wanted = wanted
+        self._warnings = warnings
         self._header: Header = find_header(stream.name, stream.head, wanted)
         self._places = column_paths(stream.name, self._header, wanted)
         self._mark: str | None = None
@@ -40,7 +41,7 @@ class CsvFile:
             if len(cells) != width:
                 if len(cells) < width or any(cell.strip() for cell in cells[width:]):
                     flaws[line] = (
-                        f"the row has {len(cells)} cells where the header has {width}; give every column a "
+                        f"the header has {width} cells and this row has {len(cells)}; give every column a "
                         f"cell, and put quotes around a cell that holds {self._header.separator!r}"
                     )
                 cells = (cells + [""] * width)[:width]
@@ -98,6 +99,13 @@ class CsvFile:
         }
         numeric = [path for path, cells in typed.items() if self._is_numeric(path, cells)]
         self._mark = self._mark or decimal_mark([typed[path] for path in numeric])
+        # Semicolons are what a spreadsheet writes where the comma is the decimal mark.
+        in_doubt = self._mark is None and self._header.separator == ";" and not self._warnings
+        if in_doubt and (number := ambiguous_point([typed[path] for path in numeric])):
+            self._warnings.append(
+                f"Warning: the point in {number} was read as a decimal point. "
+                "If it separates thousands, export the file without thousands separators."
+            )
         columns |= typed | {path: plain_numbers(typed[path], self._mark) for path in numeric}
         values = _nested(columns).struct.json_encode().cast(pl.Binary).to_list()
         if flaws:

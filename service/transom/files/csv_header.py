@@ -61,6 +61,8 @@ def find_header(name: str, head: bytes, wanted: Collection[FieldPath]) -> Header
                 if len(cells) > 1 and lengths[len(cells)] > len(rows) / 2 and len(names) > 2:
                     break  # the data has begun
                 continue
+            if not matches and len(cells) == 1 and any(other in cells[0] for other in _SEPARATORS):
+                continue  # a whole row, under the wrong separator
             agreeing = lengths[len(cells)] if len(cells) > 1 else 0
             # A first column with no name is a data frame's index.
             named = len(set(names)) + (not cells[0] and len(names) == len(cells) - 1)

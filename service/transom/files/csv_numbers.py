@@ -32,6 +32,12 @@ def decimal_mark(columns: Sequence[pl.Series]) -> str | None:
     return None if has_point == has_comma else "." if has_point else ","
 
 
+def ambiguous_point(columns: Sequence[pl.Series]) -> str | None:
+    """A number whose point could as well separate thousands."""
+    found = (cells.filter(cells.str.contains(r"^[+-]?[1-9][0-9]{0,2}\.[0-9]{3}$")) for cells in columns)
+    return next((str(cells[0]) for cells in found if len(cells)), None)
+
+
 def plain_numbers(cells: pl.Series, mark: str | None) -> pl.Series:
     """Whatever is not a number with this mark stays as it is, for the decoder to judge."""
     if mark is None or not cells.str.contains(f"[,{_SPACES}]" if mark == "." else f"[.,{_SPACES}]").any():

@@ -62,7 +62,7 @@ def _bytes(member: msgspec.Raw) -> bytes | None:
         text = _TEXT.decode(member)
     except msgspec.ValidationError:
         return bytes(member)  # kcat has already decoded it into JSON
-    except UnicodeDecodeError:
+    except ValueError:
         # kcat copies bytes that are not UTF-8 into the string as they are.
         return str(json.loads(bytes(member).decode(errors="surrogateescape"))).encode(
             errors="surrogateescape"

@@ -44,6 +44,7 @@ class RecordFile:
         self.name = name
         self.kind: Kind = "json"  # known once reading has begun
         self.position = 0
+        self.warnings: list[str] = []
         self._file = file
         self._options = options
         self._wanted = Reading(settings).paths if settings else {}
@@ -68,7 +69,7 @@ class RecordFile:
         elif self.kind == "csv":
             # The key is text, but a column that is wanted as a number as well must be read as one.
             keys = {path: [pl.String()] for path in self._key_paths[:1] if self._wanted}
-            chunks = CsvFile(stream, keys | self._wanted).chunks()
+            chunks = CsvFile(stream, keys | self._wanted, self.warnings).chunks()
         else:
             chunks = unwrapped(json_chunks(stream)) if self._options.envelope else json_chunks(stream)
         return _keyed(chunks, self._key_paths) if self._key_paths else chunks

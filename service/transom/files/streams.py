@@ -64,6 +64,12 @@ class Stream:
             size -= len(parts[-1])
         return b"".join(parts)
 
+    def at_end(self) -> bool:
+        if not self.read(1):
+            return True
+        self._held.seek(-1, io.SEEK_CUR)
+        return False
+
     def lines(self) -> Iterator[list[bytes]]:
         """Lines with their ends, in lists. One that is too long for a record is cut, and stays too long."""
         unfinished: list[bytes] = []

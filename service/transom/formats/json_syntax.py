@@ -3,6 +3,7 @@
 import json
 from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import cache
 from operator import length_hint
 from typing import Final, cast
 
@@ -23,7 +24,10 @@ _LENIENT: Final = json.JSONDecoder(parse_float=Number, parse_int=Number, parse_c
 
 def parse_text(text: str) -> object:
     """Numbers stay as they were written; NaN and Infinity are null."""
-    return _LENIENT.decode(text)
+    if len(text) <= _CHUNK_BYTES:
+        return _LENIENT.decode(text)
+    shared = cache(Number)  # a long array of short numbers would otherwise take 60 times its size
+    return json.loads(text, parse_float=shared, parse_int=shared, parse_constant=lambda _: None)
 
 
 def parse_object(value: bytes) -> dict[str, object] | Rejection:

@@ -9,13 +9,13 @@ from typing import IO, Final, NamedTuple
 
 from transom.config.settings import Config
 from transom.files import Chunk
-from transom.files.envelopes import looks_like_envelope
 from transom.formats import NullFieldWatcher
 from transom.formats.json_input import JsonDecoder
 from transom.log.port import Entry, Place
 from transom.plan import Plan
 from transom.problems import UserError
 from transom.records import Encoded
+from transom.replay.ordering import ResultOrder
 from transom.replay.routes import Routes
 from transom.runtime.offline import Offline
 from transom.runtime.report import Totals
@@ -61,6 +61,7 @@ class Replay:
         self._routes = routes
         self._results = results
         self._dead_letters = dead_letters
+        self._order = ResultOrder("event_time" if plan.settings.window.type == "over" else "window_end")
         self._fed: dict[Place, _Fed] = {}
         # The clock stands still between chunks, so that a slow disk or reader is never taken for silence.
         self._now_ms = time.time_ns() // 10**6
@@ -70,7 +71,8 @@ class Replay:
         # The worker's own watcher waits for more records than a small file has.
         self._watcher = NullFieldWatcher(self._plan.settings.input)
         self._decoder = JsonDecoder(self._plan.settings.input)
-        self.has_envelopes = False
+        self.first_value: bytes | None = None
+        self.has_keys = False
         self.warnings: list[str] = []
         self.examples: dict[str, DeadLetter] = {}  # the first for each reason
 
@@ -89,8 +91,8 @@ class Replay:
 
     def _feed(self, whole: Chunk) -> None:
         self._now_ms = time.time_ns() // 10**6
-        if not self._fed:
-            self.has_envelopes = looks_like_envelope(whole.values[0])
+        self.first_value = self.first_value or next(filter(None, whole.values), None)
+        self.has_keys = self.has_keys or any(whole.keys or ())
         for place, chunk in self._routes.split(whole):
             if self._watcher.in_doubt:
                 self.warnings += self._watcher.watch(
@@ -109,8 +111,8 @@ class Replay:
             except UserError as error:
                 raise self._in_lines(error) from None
             finally:
-                if values := [entry.value or b"" for entry in self._offline.drain(self._plan.topics.output)]:
-                    self._results.write(b"\n".join([*values, b""]))
+                if entries := self._offline.drain(self._plan.topics.output):
+                    self._results.write(b"\n".join([*self._order.sort(entries), b""]))
                 letters += map(self._dead_letter, self._offline.drain(self._plan.topics.dead_letters))
                 if not busy or self._offline.pipeline.halted:
                     self._keep(letters)

@@ -6,6 +6,10 @@ from collections.abc import Iterator
 from transom.config.settings import PipelineSettings
 from transom.config.units import duration_text
 from transom.files import FileOptions
+from transom.files.envelopes import looks_like_envelope
+from transom.formats.json_syntax import parse_object
+from transom.formats.null_fields import leaves, likely_name
+from transom.formats.scalars import shown
 from transom.replay.running import Replay
 
 
@@ -24,6 +28,9 @@ def summary(
         where = "" if letter.line is None else f" is line {letter.line}"
         yield f"  {totals.dead_letters[reason]:,} {reason}; the first{where}: {letter.detail}"
     yield from (f"Warning: {warning}." for warning in replay.warnings)
+    if options.key_field and records and not replay.has_keys:
+        hint = _suggestion(options.key_field, replay)
+        yield f"Warning: no record has a value for --key-field {options.key_field}{hint}."
 
     lost = Counter({**totals.dead_letters, "late": totals.records["late"], "bad_result": 0})
     if lost.total() * 2 > records:
@@ -41,7 +48,7 @@ def summary(
 
 
 def _likely_cause(reason: str, replay: Replay, settings: PipelineSettings, options: FileOptions) -> str:
-    if replay.has_envelopes and not options.envelope:
+    if looks_like_envelope(replay.first_value) and not options.envelope:
         return "the lines look like what `kcat -J` prints, so add --envelope"
     if reason == "late":
         delay = duration_text(settings.watermark.delay_ms)
@@ -51,10 +58,12 @@ def _likely_cause(reason: str, replay: Replay, settings: PipelineSettings, optio
         )
     if reason == "no_key":
         if options.key_field:
-            return f"they have no value for --key-field {options.key_field}; check its name"
+            return f"`group_by` has `key`, and they have no value for --key-field {options.key_field}"
         return "`group_by` has `key`, so name the field that holds it with --key-field"
     if reason == "bad_time" and settings.input.time.source == "kafka":
         return "`input.time` is `kafka`, which needs --envelope and `ts`; or write `time: {field: NAME}`"
+    if reason == "bad_time" and (hint := _suggestion(".".join(settings.input.time_path or ()), replay)):
+        return f"check `input.time.field`{hint}"
     if reason == "decode" and options.envelope:
         return "check that the lines are what `kcat -J` prints, with JSON payloads, or drop --envelope"
     return {
@@ -63,3 +72,14 @@ def _likely_cause(reason: str, replay: Replay, settings: PipelineSettings, optio
         "bad_field": "check the types in `input.fields`",
         "expression": "check `derive`, `where` and the arguments in `aggregates`",
     }.get(reason, "check that the file holds one JSON object on each line, or is CSV with a header")
+
+
+def _suggestion(name: str, replay: Replay) -> str:
+    """For a name that the first record lacks."""
+    record = parse_object(replay.first_value or b"")
+    names = [".".join(path) for path, _ in leaves(record)] if isinstance(record, dict) else []
+    if not names or name in names:
+        return ""
+    if match := likely_name(name, names):
+        return f"; the first record has {shown(match)}"
+    return f"; the first record has {', '.join(map(shown, names[:12]))}"

@@ -54,8 +54,13 @@ class Sampled:
             return "bool"
         numbers = [number for text in self.texts if len(text) <= 40 and (number := _number(text)) is not None]
         if len(numbers) < _ENOUGH * len(self.texts):
-            dates = _mostly("-" in text and bool(ISO.fullmatch(text)) for text in self.texts)
-            return "timestamp" if dates else "string"
+            dates = sum("-" in text and bool(ISO.fullmatch(text)) for text in self.texts)
+            # Even a short table may end in a row of totals.
+            return (
+                "timestamp"
+                if dates >= max(_ENOUGH * (len(self.texts) - 1), len(self.texts) * 0.7)
+                else "string"
+            )
         if any(re.match(r"0[0-9]|\+", text) for text in self.texts):
             return "string"  # a postcode or a phone number
         if not any(re.search("[.eE]", text) for text in self.texts):

@@ -11,6 +11,7 @@ from sqlglot import exp
 from transom.config.units import duration_text, parse_duration_ms
 from transom.files.chunks import Chunk
 from transom.formats import make_decoder
+from transom.formats.json_input import value_at
 from transom.formats.json_syntax import parse_object
 from transom.formats.scalars import shown
 from transom.formats.screening import Rejection
@@ -35,10 +36,16 @@ class Starter:
 
 def starter_pipeline(topic: str, sample: Sequence[Chunk]) -> Starter:
     """`sample` holds JSON values, whatever the topic holds."""
-    fields = survey(_documents(sample))
+    documents = _documents(sample)
+    fields = survey(documents)
     doubts: list[str] = []
     clock = event_time([field for field in fields if _is_addressable(field)])
-    declared = _named([field for field in fields if field is not clock and _is_addressable(field)])
+    if clock is not None and clock.presence < 1:
+        # A row with no time, such as one of units below a header, says nothing of the types.
+        fields = survey([document for document in documents if value_at(document, clock.path) is not None])
+    declared = _named(
+        [field for field in fields if (clock is None or field.path != clock.path) and _is_addressable(field)]
+    )
     if len(declared) > _MAX_FIELDS:
         doubts.append(f"Only the first {_MAX_FIELDS} of {len(declared)} fields are declared.")
         declared = dict(list(declared.items())[:_MAX_FIELDS])

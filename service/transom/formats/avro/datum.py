@@ -52,10 +52,17 @@ class DatumReader:
             raise BadSchemaError("is nested too deeply") from None
 
     def read(self, value: bytes, start: int) -> dict[str, object] | Rejection:
-        self._depth = -1  # the wrapper around the root does not count
-        self._parts_left = min(MAX_PARTS, FREE_PARTS + PARTS_PER_BYTE * len(value))
         stream = io.BytesIO(value)
         stream.seek(start)
+        datum = self.read_next(stream, len(value))
+        if isinstance(datum, dict) and (extra := len(value) - stream.tell()):
+            return Rejection("decode", f"{extra:,} more bytes follow the Avro datum; {_CHECK}")
+        return datum
+
+    def read_next(self, stream: io.BytesIO, size: int) -> dict[str, object] | Rejection:
+        """The datum at the stream's position, which takes at most `size` bytes."""
+        self._depth = -1  # the wrapper around the root does not count
+        self._parts_left = min(MAX_PARTS, FREE_PARTS + PARTS_PER_BYTE * size)
         try:
             datum = fastavro.schemaless_reader(stream, self._schema)
         except _TooLargeError as error:
@@ -64,8 +71,6 @@ class DatumReader:
             return Rejection("decode", f"a string in the Avro datum is not UTF-8; {_CHECK}")
         except (EOFError, IndexError, OverflowError, ValueError, TypeError):
             return Rejection("decode", f"the Avro datum is cut short or damaged; {_CHECK}")
-        if extra := len(value) - stream.tell():
-            return Rejection("decode", f"{extra:,} more bytes follow the Avro datum; {_CHECK}")
         if not isinstance(datum, dict):
             return Rejection("decode", "the Avro datum is not a record; send records with named fields")
         return datum
