@@ -83,8 +83,8 @@ class Rig:
             self.marks[source] = max(self.marks[source], time - self.settings.watermark.delay_ms)
             self.offset += 1
         frame = pl.DataFrame(rows, schema=ROWS, orient="row").with_row_index(c.ROW)
-        arguments = evaluate(frame, self.window.arguments)[list(self.window.arguments)]
-        judged = self.operator.judge(frame.drop("v").hstack(arguments))
+        evaluated = evaluate(frame, self.window.arguments)
+        judged = self.operator.judge(evaluated[[*frame.drop("v").columns, *self.window.arguments]])
         self.late += frame[c.OFFSET].gather(judged.late).to_list()
         self.fired += self._tuples(judged.fired)
         reduced = self.operator.reduce(judged.accepted)
