@@ -180,18 +180,18 @@ class Counts:
         self, carried: pl.DataFrame, records: pl.DataFrame | None, runs: Runs, layout: Layout
     ) -> pl.DataFrame:
         """Each slice's partial aggregate."""
-        names = self._algebra.state_schema.names()
+        names = [*self._algebra.state_schema, _NUMBER]
         numbers = np.empty_like(runs.order)
         numbers[runs.order] = np.repeat(
             np.arange(len(layout.heads)), np.diff(layout.heads, append=len(numbers))
         )
-        parts = [carried[names].hstack([pl.Series(_NUMBER, numbers[: carried.height])])]
+        parts = [carried.hstack([pl.Series(_NUMBER, numbers[: carried.height])])[names]]
         if records is not None:
             numbered = records.hstack([pl.Series(_NUMBER, numbers[carried.height :])])
-            parts.append(self._algebra.fold(numbered, [_NUMBER])[[*names, _NUMBER]])
+            parts.append(self._algebra.fold(numbered, [_NUMBER])[names])
         states = pl.concat(parts)
         if states.height > len(layout.heads):
             states = self._algebra.merge(states, [_NUMBER])
         places = np.empty(states.height, dtype=np.int64)
         places[states[_NUMBER].to_numpy()] = np.arange(states.height)
-        return states[names][places]
+        return states[names][places].drop(_NUMBER)

@@ -182,4 +182,6 @@ class Sessions:
             sessions[TIME].alias(START),
             (sessions[LAST] + self._rule.gap_ms).alias(END),
         ]
-        return self._algebra.finish(pl.DataFrame([*bounds, *sessions[self._algebra.state_schema.names()]]))
+        return self._algebra.finish(
+            pl.DataFrame([*bounds, *(sessions[name] for name in self._algebra.state_schema)])
+        )

@@ -15,6 +15,7 @@ FIXED = {
     "last(v)": lambda values: values[-1],
     "max(v) FILTER (WHERE v < 4)": lambda values: max((v for v in values if v < 4), default=None),
 }
+STATELESS = {"1": lambda values: 1}
 GROWING = {
     "count(DISTINCT v)": lambda values: len(set(values)),
     "approx_count_distinct(v)": lambda values: len(set(values)),
@@ -22,7 +23,7 @@ GROWING = {
 }
 
 
-@pytest.mark.parametrize("calls", [FIXED, GROWING])
+@pytest.mark.parametrize("calls", [FIXED, GROWING, STATELESS])
 @pytest.mark.parametrize(
     ("window", "spans"),
     [
