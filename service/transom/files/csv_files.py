@@ -36,7 +36,7 @@ class CsvFile:
         rows: list[list[str]] = []
         lines: list[int] = []
         flaws: dict[int, str] = {}
-        width = len(self._header.names)
+        line, width = 0, len(self._header.names)
         for line, cells in self._rows():
             if len(cells) != width:
                 if len(cells) < width or any(cell.strip() for cell in cells[width:]):
@@ -52,6 +52,10 @@ class CsvFile:
                 rows, lines, flaws, self._size = [], [], {}, 0
         if rows:
             yield self._chunk(rows, lines, flaws)
+        if not line:
+            self._warnings.append(
+                f"Line {self._header.last_line} was read as a CSV header, and no row follows."
+            )
 
     def _texts(self) -> Iterator[str]:
         number = 0

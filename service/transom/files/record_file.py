@@ -20,8 +20,10 @@ from transom.files.csv_files import CsvFile
 from transom.files.envelopes import unwrapped
 from transom.files.json_files import first_lines, json_chunks, looks_like_json
 from transom.files.streams import AVRO_MAGIC, Stream, plain_stream
-from transom.formats.json_input import JsonDecoder
+from transom.formats.conversion import convert
+from transom.formats.json_input import JsonFinder
 from transom.formats.reading import FieldPath, Reading
+from transom.formats.times import TimeRules
 from transom.problems import UsageError, UserError
 
 Kind = Literal["json", "csv", "avro"]
@@ -132,17 +134,10 @@ def _key_paths(key_field: str | None, settings: InputSettings | None) -> list[Fi
 
 
 def _keyed(chunks: Iterator[Chunk], paths: list[FieldPath]) -> Iterator[Chunk]:
-    fields = {
-        ("/".join(path) if len(path) > 1 else path[0]): {"type": "string"}
-        | ({"path": ".".join(path)} if len(path) > 1 else {})
-        for path in paths
-    }
-    decoder = JsonDecoder(
-        InputSettings.model_validate({"topics": ["file"], "time": "ingest", "fields": fields})
-    )
+    finder = JsonFinder({path: [pl.String()] for path in paths})
     for chunk in chunks:
-        decoded = decoder.decode(chunk.batch(), 0)
-        keys, *others = (decoded.get_column(name) for name in fields)
+        found, _ = finder.find(chunk.values)
+        keys, *others = (convert(found[path], pl.String(), TimeRules()).column for path in paths)
         for other in others:
             keys = keys.fill_null(other)
         yield replace(chunk, keys=keys.cast(pl.Binary).to_list())

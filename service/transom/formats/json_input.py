@@ -36,21 +36,28 @@ def value_at(document: object, path: FieldPath) -> object:
 class JsonDecoder:
     def __init__(self, settings: InputSettings) -> None:
         self._reading = Reading(settings)
-        self._lanes = {path: natural_lane(dtypes) for path, dtypes in self._reading.paths.items()}
+        self._finder = JsonFinder(self._reading.paths)
+
+    def decode(self, batch: Batch, now_ms: int) -> pl.DataFrame:
+        found, rejections = self._finder.find(batch.values)
+        return self._reading.finish(batch, found, rejections, now_ms)
+
+
+class JsonFinder:
+    """Finds the values at some paths. The types that they will be read as only suggest the quickest way."""
+
+    def __init__(self, paths: Mapping[FieldPath, Sequence[pl.DataType]]) -> None:
+        self._lanes = {path: natural_lane(dtypes) for path, dtypes in paths.items()}
         self._layout = Layout(self._lanes)
         self._probed = False
         self._seen = 0
         self._misfits: Counter[FieldPath] = Counter()
         self._not_text: set[FieldPath] = set()
 
-    def decode(self, batch: Batch, now_ms: int) -> pl.DataFrame:
-        if not self._probed and len(batch.values) > 2 * _STRETCH:
+    def find(self, values: Sequence[bytes | None]) -> tuple[dict[FieldPath, Cells], dict[int, Rejection]]:
+        if not self._probed and len(values) > 2 * _STRETCH:
             self._probed = True
-            self._find(batch.values[:_STRETCH])  # learn the feed's spellings before paying for a whole batch
-        found, rejections = self._find(batch.values)
-        return self._reading.finish(batch, found, rejections, now_ms)
-
-    def _find(self, values: Sequence[bytes | None]) -> tuple[dict[FieldPath, Cells], dict[int, Rejection]]:
+            self.find(values[:_STRETCH])  # learn the feed's spellings before paying for a whole batch
         rejections = screen(values)
         if rejections:
             values = list(values)

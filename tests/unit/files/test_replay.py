@@ -157,3 +157,10 @@ def test_a_point_that_may_separate_thousands_draws_a_warning():
     assert (
         "the point in 1.000 was read as a decimal point" in transom("replay", "config.yaml", "in.csv").stderr
     )
+
+
+@pytest.mark.parametrize("name", ["#time", "^.*$", "*", "a.b"])
+def test_any_name_can_be_the_key_field(name):
+    assert totals(replay([event("a", 1) | {name: "k"}], "--key-field", name)) == [(0, "k", 1)]
+    Path("in.csv").write_text(f"ts,v,{name}\n{T0},1,k\n")
+    assert totals(transom("replay", "config.yaml", "in.csv", "--key-field", name)) == [(0, "k", 1)]
