@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from transom.windows.contract import Blueprint, Window
 from transom.windows.count import CountWindow
+from transom.windows.over import OverWindow
 from transom.windows.session import SessionWindow
 from transom.windows.sliced import SlicedWindow
 
@@ -14,6 +15,7 @@ KINDS: Mapping[str, Callable[[Blueprint], Window]] = {
     "cumulative": SlicedWindow,
     "session": SessionWindow,
     "count": CountWindow,
+    "over": OverWindow,
 }
 
 

@@ -1,0 +1,31 @@
+"""Over windows: one result for each record, worked out from its neighbours.
+
+Records wait until the watermark is past them. A step (`stepping`) then puts each group's new rows after
+its tail, gives the results of the rows that are ready (`needs`), and keeps as the new tail only what a
+later result can read. A group whose tail is empty is deleted.
+
+On the shelf:
+- `ow`: records that wait for the watermark (see `waiting`): TIME, SOURCE, OFFSET and the arguments.
+- `ot`: a group table of tails, each in order. A row has TIME; `#number`, its place since the group began
+  or expired; `#sent`; `#size`; each aggregate's state of that record alone; `#<label>:value` for each lag
+  and lead; and, until it is sent, `#<label>:default` and `#<name>:column`. A label is `<entry>:<call>`,
+  where an entry's calls count from 0. For a frame from UNBOUNDED PRECEDING, the first row's state
+  includes all the rows before it. A tail is due when the watermark alone would send a row or free it.
+- `op`: a group table of pages, with the same columns, under `<number>+<size>:<group>`. A tail's row
+  whose `#size` is above 1 is the summary of such a page (see `pages`).
+- `k`: under scope `key`, the clocks (see `key_clocks`).
+
+Costs, for a frame of w rows:
+- A commit reads and writes the tails of the groups that moved. A tail has at most about a hundred sent
+  rows, or some thirty for each edge of a frame and each factor of 32 in w. Rows that wait for a FOLLOWING
+  edge or a lead come on top: they are never put in pages.
+- A result takes at most 2 log2(w) merges where the state has a fixed size, and one in a running frame.
+  Where it grows (collect, exact distinct and percentiles, top_k, sketches, plug-ins), a result costs as
+  much as its state is large.
+- A close releases a bounded number of records, and steps as many groups at a time as memory allows.
+  One group's tail, and one row's state, must fit in memory.
+"""
+
+from transom.windows.over.window import OverWindow
+
+__all__ = ["OverWindow"]

@@ -1,0 +1,120 @@
+"""Aggregates over many overlapping spans of rows. States are only ever merged, never subtracted."""
+
+from collections.abc import Iterator
+from typing import Final
+
+import numpy as np
+import polars as pl
+
+from transom.aggregates import Algebra
+from transom.state.group_runs import Indexes, run_heads, spans
+
+ITEMS_AT_ONCE = 400_000  # where states grow: about the most values that the states in memory hold
+_ROWS_AT_ONCE: Final = 16_384
+_ITEM_BYTES: Final = 32
+_OWNER: Final = "#owner"
+
+
+def over_spans(algebra: Algebra, states: pl.DataFrame, starts: Indexes, ends: Indexes) -> pl.DataFrame:
+    """The results of the rows [start, end), for at least one span."""
+    padded = pl.concat([states, algebra.empty], rechunk=True)
+    if algebra.fixed_size:
+        return algebra.finish(_by_doubling(algebra, padded, starts, ends - starts))
+    starts, widths = np.where(ends > starts, starts, states.height), np.maximum(ends - starts, 1)
+    return pl.concat(algebra.finish(piece) for piece in _one_by_one(algebra, padded, starts, widths))
+
+
+def over_prefixes(
+    algebra: Algebra, states: pl.DataFrame, stretches: Indexes, lasts: Indexes, carried: Indexes
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Merge each stretch from its first row on.
+
+    Gives the results up to and with the rows `lasts`, and the states up to and with `carried`. Both rise,
+    but for -1 in `lasts`, which stands for no rows.
+    """
+    wanted = lasts[lasts >= 0]
+    results, kept = [], []
+    for first, prefixes in _prefixes(algebra, states, stretches):
+        results.append(algebra.finish(prefixes[_within(wanted, first, prefixes.height)]))
+        kept.append(prefixes[_within(carried, first, prefixes.height)])
+    if len(wanted) == len(lasts):
+        return pl.concat(results), pl.concat(kept)
+    places = np.where(lasts >= 0, np.cumsum(lasts >= 0) - 1, len(wanted))
+    return pl.concat([*results, algebra.finish(algebra.empty)])[places], pl.concat(kept)
+
+
+def _by_doubling(algebra: Algebra, padded: pl.DataFrame, starts: Indexes, widths: Indexes) -> pl.DataFrame:
+    """Row i of `table` holds the rows [i, i + step). A span takes one from each table whose step is a
+    bit of its width. The last row of a table is the empty state."""
+    merged, table = None, padded
+    step, widest = 1, int(widths.max())
+    while True:
+        taken = widths & step
+        if taken.any():
+            part = table[np.where(taken > 0, starts, table.height - 1)]
+            merged = part if merged is None else algebra.combine(merged, part)
+            starts = starts + taken
+        if 2 * step > widest:
+            return table[np.full(len(starts), table.height - 1)] if merged is None else merged
+        height = table.height - 1 - step
+        doubled = algebra.combine(table.head(height), table.slice(step, height))
+        table = pl.concat([doubled, algebra.empty], rechunk=True)
+        step *= 2
+
+
+def _one_by_one(
+    algebra: Algebra, states: pl.DataFrame, starts: Indexes, widths: Indexes
+) -> Iterator[pl.DataFrame]:
+    """A state that grows is as large as its span, so sharing work between spans would gain nothing."""
+    before = np.append(0, np.cumsum(_items(states)))
+    totals = np.cumsum(before[starts + widths] - before[starts])
+    first = 0
+    while first < len(starts):
+        stop = int(np.searchsorted(totals, totals[first] + ITEMS_AT_ONCE, side="right"))
+        some = widths[first:stop]
+        owners = pl.Series(_OWNER, np.repeat(np.arange(len(some)), some)).set_sorted()
+        rows = states[spans(starts[first:stop], some)].hstack([owners])
+        yield algebra.merge(rows, [_OWNER], keep_order=True).drop(_OWNER)
+        first = stop
+
+
+def _prefixes(
+    algebra: Algebra, states: pl.DataFrame, stretches: Indexes
+) -> Iterator[tuple[int, pl.DataFrame]]:
+    """The running merge in pieces, each with the place of its first row."""
+    rows = states.hstack([pl.Series(_OWNER, stretches).set_sorted()])
+    if algebra.fixed_size:
+        yield 0, algebra.scan(rows, [_OWNER]).drop(_OWNER)
+        return
+    first, before = 0, rows.clear()
+    while first < rows.height:
+        piece = pl.concat([before, rows.slice(first, _ROWS_AT_ONCE)])
+        piece = piece.head(max(_rows_that_fit(piece), before.height + 1))
+        prefixes = algebra.scan(piece, [_OWNER]).slice(before.height)
+        yield first, prefixes.drop(_OWNER)
+        first, before = first + prefixes.height, prefixes.tail(1)
+
+
+def _items(states: pl.DataFrame) -> Indexes:
+    """Roughly how many values each state holds."""
+    items = np.ones(states.height, dtype=np.int64)
+    for state in states:
+        if state.dtype == pl.List:
+            items += state.list.len().fill_null(0).to_numpy()
+        elif state.dtype == pl.Binary:
+            items += state.bin.size().fill_null(0).cast(pl.Int64).to_numpy() // _ITEM_BYTES
+    return items
+
+
+def _rows_that_fit(rows: pl.DataFrame) -> int:
+    """A prefix is taken to be as large as all the states in it."""
+    sizes = _items(rows)
+    heads = run_heads(rows[_OWNER].to_numpy())
+    totals = np.cumsum(sizes)
+    totals -= np.repeat((totals - sizes)[heads], np.diff(heads, append=rows.height))
+    return int(np.searchsorted(np.cumsum(totals), ITEMS_AT_ONCE, side="right"))
+
+
+def _within(places: Indexes, first: int, height: int) -> Indexes:
+    low, high = np.searchsorted(places, [first, first + height])
+    return places[low:high] - first

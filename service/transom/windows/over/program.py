@@ -1,0 +1,176 @@
+"""An over window's `aggregates`, checked and compiled."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Final
+
+import polars as pl
+from sqlglot import exp
+
+from transom.aggregates import Algebra
+from transom.aggregates.calls import function_name, split_calls, text_of
+from transom.aggregates.catalog import is_aggregate
+from transom.config.windows import OverSettings
+from transom.problems import Problem, SettingsError
+from transom.sql import SCALAR_FUNCTIONS, Compiled, SqlError, column, compile_expression, parse
+from transom.windows.contract import Blueprint
+from transom.windows.over.frames import FAR, RUNNING, Frame, read_frame, row_count
+
+_BY_POSITION: Final = ("lag", "lead", "row_number")
+
+
+@dataclass(frozen=True)
+class Shift:
+    """A lag or a lead. `value` and `default` name arguments."""
+
+    rows: int  # negative for lag
+    value: str
+    default: str | None
+
+
+@dataclass(frozen=True)
+class Framed:
+    """The aggregate calls that share a frame. The algebra's entries are named by the calls' labels."""
+
+    frame: Frame
+    algebra: Algebra
+
+
+class Program:
+    """Building one raises SettingsError. A call's label is its entry's name and its number there."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        settings = blueprint.settings
+        assert isinstance(settings.window, OverSettings)
+        self._schema, self._plugins = blueprint.schema, blueprint.plugins
+        self.expire_after_ms = settings.window.expire_after_ms
+        self.arguments: dict[str, Compiled] = {}
+        self.shifts: dict[str, Shift] = {}
+        self.numberings: list[str] = []  # the labels of row_number calls
+        self._calls: dict[tuple[Frame, bool], dict[str, exp.Expr]] = defaultdict(dict)
+        self.entries = self._compiled(settings.aggregates)  # over a record's columns and `#<label>`
+
+        self.framed = [
+            Framed(frame, Algebra(calls, self._schema, self._plugins))
+            for (frame, _), calls in self._calls.items()
+        ]
+        for each in self.framed:
+            self.arguments |= each.algebra.arguments
+
+        declared = [*settings.input.fields, *settings.derive]
+        shown = [name for name in declared if name not in settings.group_by]
+        self.results = {name: self._schema[name] for name in shown}
+        self.results |= {name: entry.dtype for name, entry in self.entries.items()}
+        read = {name for entry in self.entries.values() for name in entry.columns if name in self._schema}
+        # The record's own columns that its result needs, each with the argument that carries it.
+        self.passed = {name: f"#{name}:column" for name in sorted({*shown, *read} - {"event_time"})}
+        for name, argument in self.passed.items():
+            self.arguments[argument] = Compiled(column(name), None, self._schema[name], frozenset([name]))
+
+    def _compiled(self, texts: Mapping[str, str]) -> dict[str, Compiled]:
+        entries, problems = {}, []
+        for name, text in texts.items():
+            try:
+                entries[name] = self._entry(name, parse(text))
+            except SqlError as error:
+                problems.append(Problem(("aggregates", name), error.message, error.fix))
+            except SettingsError as error:
+                problems += [Problem(("aggregates", name), each.message, each.fix) for each in error.problems]
+            except RecursionError:
+                fix = "Move parts of it to `derive`."
+                problems.append(Problem(("aggregates", name), "the expression is too long", fix))
+        if problems:
+            raise SettingsError(problems)
+        return entries
+
+    def _entry(self, name: str, tree: exp.Expr) -> Compiled:
+        rest, calls = split_calls(tree, self._is_call, prefix=f"#{name}:")
+        dtypes = {label: self._call(label.removeprefix("#"), call) for label, call in calls.items()}
+        # Compiled first with the calls named by their text, so that a message shows what was written.
+        spelled = {text_of(call): dtypes[label] for label, call in calls.items()}
+        if (
+            compile_expression(split_calls(tree, self._is_call)[0], {**self._schema, **spelled}).dtype
+            == pl.Null
+        ):
+            raise SqlError("the result is always NULL, and so has no type", "Use CAST(NULL AS ...).")
+        return compile_expression(rest, {**self._schema, **dtypes})
+
+    def _is_call(self, node: exp.Expr) -> bool:
+        """Unknown functions count too: the algebra knows what to suggest for them."""
+        if isinstance(node, exp.Window | exp.Filter) or is_aggregate(node, self._plugins):
+            return True
+        return function_name(node) not in (None, *SCALAR_FUNCTIONS)
+
+    def _call(self, label: str, node: exp.Expr) -> pl.DataType:
+        frame = None
+        if isinstance(node, exp.Window):
+            frame, node = read_frame(node), node.this
+            if not self._is_call(node):
+                raise SqlError(
+                    "OVER must follow an aggregate call", "Write, say, sum(x) OVER (ROWS 2 PRECEDING)."
+                )
+        self._check_nesting(node)
+        name = function_name(node)
+        if name in _BY_POSITION and not is_aggregate(node, self._plugins):
+            if frame is not None or isinstance(node, exp.Filter):
+                raise SqlError(f"{name} takes no frame and no FILTER", "Leave it out.")
+            return self._numbering(label, node) if name == "row_number" else self._shift(label, name, node)
+
+        frame = frame or RUNNING
+        if frame.high == FAR and self.expire_after_ms is None:
+            raise SqlError(
+                "with UNBOUNDED FOLLOWING a row would wait for ever",
+                "Give a distance, or set `window.expire_after`, which ends a silent group.",
+            )
+        alone = Algebra({label: node}, self._schema, self._plugins)
+        self._calls[frame, alone.fixed_size][label] = node
+        return alone.results[label]
+
+    def _check_nesting(self, node: exp.Expr) -> None:
+        function = node.this if isinstance(node, exp.Filter) else node
+        for inner in node.walk():
+            nests = function_name(inner) in _BY_POSITION or is_aggregate(inner, self._plugins)
+            if inner is not node and inner is not function and (nests or isinstance(inner, exp.Window)):
+                raise SqlError(
+                    f"`{text_of(inner)}` is inside another call over rows, and these do not nest",
+                    "Read this pipeline's output in a second pipeline.",
+                )
+
+    def _numbering(self, label: str, node: exp.Expr) -> pl.DataType:
+        if node.expressions:
+            raise SqlError("row_number takes no arguments", "Write row_number().")
+        self.numberings.append(label)
+        return pl.Int64()
+
+    def _shift(self, label: str, name: str, node: exp.Expr) -> pl.DataType:
+        usage = f"Write {name}(x), {name}(x, 2) or {name}(x, 2, default)."
+        if not 1 <= len(node.expressions) <= 3:
+            raise SqlError(f"{name} takes 1 to 3 arguments, not {len(node.expressions)}", usage)
+        value, *others = node.expressions
+        rows = row_count(others[0], name, usage) if others else 1
+        shift = Shift(
+            -rows if name == "lag" else rows, f"#{label}:value", f"#{label}:default" if others[1:] else None
+        )
+        compiled = compile_expression(value, self._schema)
+        if shift.default is not None:
+            default = others[1]
+            compile_expression(default, self._schema)
+            try:
+                compiled = self._as_either(value, default)
+            except SqlError:
+                message = (
+                    f"the default of {name}, `{text_of(default)}`, is not of the type of `{text_of(value)}`"
+                )
+                raise SqlError(message, "CAST one of them.") from None
+            self.arguments[shift.default] = self._as_either(default, value)
+        if compiled.dtype == pl.Null:
+            raise SqlError(f"the argument of {name} is always NULL", usage)
+        self.arguments[shift.value] = compiled
+        self.shifts[label] = shift
+        return compiled.dtype
+
+    def _as_either(self, node: exp.Expr, other: exp.Expr) -> Compiled:
+        """`node`, in the type that holds `other` too."""
+        chosen = exp.Case(ifs=[exp.If(this=exp.true(), true=node.copy())], default=other.copy())
+        return compile_expression(chosen, self._schema)

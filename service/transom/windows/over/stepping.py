@@ -1,0 +1,191 @@
+"""One step for some groups: their tails and new rows in, their results and new tails out."""
+
+from collections.abc import Callable
+from typing import Final
+
+import numpy as np
+import polars as pl
+
+from transom.columns import END_MARK, ERROR, GROUP, TASK, TIME
+from transom.sql import evaluate
+from transom.state.group_runs import Indexes, group_runs, spans
+from transom.state.group_table import DUE
+from transom.windows.over.merging import over_prefixes, over_spans
+from transom.windows.over.needs import Needs, Progress
+from transom.windows.over.pages import NUMBER, SIZE, Pages
+from transom.windows.over.program import Program, Shift
+from transom.windows.over.stretches import Stretches
+
+SENT: Final = "#sent"  # Boolean: the row's result has been given
+
+MarksOf = Callable[[pl.DataFrame], pl.Series]
+
+
+def tail_schema(program: Program) -> dict[str, pl.DataType]:
+    schema: dict[str, pl.DataType] = {
+        TIME: pl.Int64(),
+        NUMBER: pl.Int64(),
+        SIZE: pl.Int64(),
+        SENT: pl.Boolean(),
+    }
+    for name in [*_own_columns(program), *(shift.value for shift in program.shifts.values())]:
+        schema[name] = program.arguments[name].dtype
+    for each in program.framed:
+        schema |= each.algebra.state_schema
+    return dict(sorted(schema.items()))
+
+
+def _own_columns(program: Program) -> list[str]:
+    """What only a row's own result reads."""
+    defaults = [shift.default for shift in program.shifts.values() if shift.default is not None]
+    return [*program.passed.values(), *defaults]
+
+
+class Stepper:
+    def __init__(self, program: Program, needs: Needs, pages: Pages) -> None:
+        self._program, self._needs, self._pages = program, needs, pages
+        self._own = _own_columns(program)
+        self._columns = [TASK, GROUP, *tail_schema(program)]
+
+    def step(
+        self, tails: pl.DataFrame, released: pl.DataFrame, marks_of: MarksOf
+    ) -> tuple[pl.DataFrame | None, pl.DataFrame]:
+        """There is at least one row. Each group's released rows are in order, and come after its tail."""
+        parts = [tails, self._lifted(released)] if released.height else [tails]
+        rows = pl.concat([part[self._columns] for part in parts], rechunk=True)
+        runs = group_runs(rows)
+        rows = rows[runs.order]
+        heads, marks_ms = self._cut(rows, runs.heads, marks_of)
+        rows, stretches, unsent_from = self._opened(rows, heads, marks_ms)
+        progress = self._needs.progress(stretches, unsent_from, marks_ms)
+        # A row's number is the records before it plus this.
+        numbering = np.maximum(rows[NUMBER].to_numpy()[stretches.heads], 1) - stretches.records_before(
+            stretches.heads
+        )
+
+        ready = spans(unsent_from, progress.waits_from - unsent_from)
+        carried = progress.keeps_from[progress.keeps_from < stretches.stops]
+        calls, prefixes = self._aggregated(rows, stretches, ready, carried)
+        kept = spans(progress.keeps_from, stretches.stops - progress.keeps_from)
+        tails = self._tails(rows, stretches, progress, kept, numbering, prefixes)
+        if stretches.sizes is not None:
+            self._pages.discard(rows[spans(stretches.heads, progress.keeps_from - stretches.heads)])
+        if self._pages.pay_for(int((progress.waits_from - progress.keeps_from).max())):
+            near = self._needs.at_edges(stretches, progress.waits_from, marks_ms)
+            tails = self._pages.seal(tails, tails[SENT].to_numpy() & ~near[kept])
+        if not len(ready):
+            return None, tails
+
+        for label, shift in self._program.shifts.items():
+            calls.append(self._shifted(rows, stretches, ready, shift).to_frame(label))
+        for label in self._program.numberings:
+            calls.append(
+                pl.DataFrame({label: stretches.records_before(ready) + numbering[stretches.of[ready]]})
+            )
+        return self._results(rows[[GROUP, TIME, *self._program.passed.values()]][ready], calls), tails
+
+    def _lifted(self, rows: pl.DataFrame) -> pl.DataFrame:
+        for each in self._program.framed:
+            rows = each.algebra.lift(rows)
+        new = {NUMBER: 0, SIZE: 1, SENT: False}
+        return rows.hstack([pl.Series(name, np.full(rows.height, value)) for name, value in new.items()])
+
+    def _cut(self, rows: pl.DataFrame, group_heads: Indexes, marks_of: MarksOf) -> tuple[Indexes, Indexes]:
+        """Each stretch's head and watermark. No more rows can come for one that has another after it."""
+        marks_ms = marks_of(rows[[TASK, GROUP]][group_heads]).to_numpy()
+        if self._program.expire_after_ms is None:
+            return group_heads, marks_ms
+        times_ms = rows[TIME].to_numpy()
+        begins = np.diff(times_ms, prepend=times_ms[0]) > self._program.expire_after_ms
+        begins &= rows[NUMBER].to_numpy() == 0  # the time that a summary spans is no gap
+        begins[group_heads] = True
+        heads = np.flatnonzero(begins)
+        stretch_marks_ms = np.full(len(heads), END_MARK)
+        stretch_marks_ms[np.searchsorted(heads, np.append(group_heads[1:], rows.height)) - 1] = marks_ms
+        return heads, stretch_marks_ms
+
+    def _opened(
+        self, rows: pl.DataFrame, heads: Indexes, marks_ms: Indexes
+    ) -> tuple[pl.DataFrame, Stretches, Indexes]:
+        """Open pages until no edge of a frame touches one. Also gives each stretch's first unsent row."""
+        while True:
+            sizes = rows[SIZE].to_numpy()
+            stretches = Stretches(rows[TIME].to_numpy(), heads, sizes if sizes.max() > 1 else None)
+            unsent_from = heads + np.add.reduceat(rows[SENT].to_numpy(), heads, dtype=np.int64)
+            if stretches.sizes is None:
+                return rows, stretches, unsent_from
+            places = np.flatnonzero(self._needs.at_edges(stretches, unsent_from, marks_ms) & (sizes > 1))
+            if not len(places):
+                return rows, stretches, unsent_from
+            rows = self._pages.open(rows, places)
+            heads = np.searchsorted(
+                np.cumsum(rows[SIZE].to_numpy()), stretches.records_before(heads), side="right"
+            )
+
+    def _aggregated(
+        self, rows: pl.DataFrame, stretches: Stretches, ready: Indexes, carried: Indexes
+    ) -> tuple[list[pl.DataFrame], list[pl.Series]]:
+        """Each frame's results for the `ready` rows, and the running states at the `carried` rows."""
+        calls: list[pl.DataFrame] = []
+        prefixes: list[pl.Series] = []
+        where = stretches.of[ready], ready, stretches.times_ms[ready]
+        for each in self._program.framed:
+            states = rows[each.algebra.state_schema.names()]
+            ends = stretches.ends(each.frame, *where)
+            if each.frame.running:
+                lasts = np.where(ends > stretches.heads[where[0]], ends - 1, -1)
+                results, kept = over_prefixes(each.algebra, states, stretches.of, lasts, carried)
+                calls.append(results)
+                prefixes += kept.get_columns()
+            elif len(ready):
+                calls.append(over_spans(each.algebra, states, stretches.starts(each.frame, *where), ends))
+        return calls, prefixes
+
+    def _shifted(self, rows: pl.DataFrame, stretches: Stretches, ready: Indexes, shift: Shift) -> pl.Series:
+        records, own = stretches.records_before(ready) + shift.rows, stretches.of[ready]
+        if shift.rows < 0:
+            exists = records >= stretches.records_before(stretches.heads)[own]
+        else:
+            exists = records < stretches.records_before(stretches.stops)[own]
+        places = stretches.place_of(records)
+        values = rows[shift.value]
+        if shift.default is None:
+            return pl.concat([values, values.clear(1)]).gather(np.where(exists, places, rows.height))
+        return pl.concat([values, rows[shift.default]]).gather(np.where(exists, places, rows.height + ready))
+
+    def _results(self, records: pl.DataFrame, calls: list[pl.DataFrame]) -> pl.DataFrame:
+        program = self._program
+        columns = [records[GROUP], records[TIME], records[TIME].cast(pl.Datetime("ms")).alias("event_time")]
+        columns += [records[argument].alias(name) for name, argument in program.passed.items()]
+        columns += [call.alias(f"#{call.name}") for some in calls for call in some if call.name != ERROR]
+        errors = [some[ERROR] for some in calls if ERROR in some.columns and some[ERROR].count()]
+        if errors:
+            # The algebra names the call's label. Users know only its entry.
+            error = pl.coalesce(errors).str.replace(r"^(.*?):[0-9]+: ", "${1}: ")
+            columns.append(pl.select(error.alias(ERROR)).to_series())
+        return evaluate(pl.DataFrame(columns), program.entries)[[GROUP, TIME, *program.results, ERROR]]
+
+    def _tails(
+        self,
+        rows: pl.DataFrame,
+        stretches: Stretches,
+        progress: Progress,
+        kept: Indexes,
+        numbering: Indexes,
+        prefixes: list[pl.Series],
+    ) -> pl.DataFrame:
+        own = stretches.of[kept]
+        sent = kept < progress.waits_from[own]
+        tails = {state.name: state for state in rows.drop(NUMBER, SENT, *self._own)[kept]}
+        tails[NUMBER] = pl.Series(stretches.records_before(kept) + numbering[own])
+        tails[SENT] = pl.Series(sent)
+        tails[DUE] = pl.Series(progress.due_ms[own])
+        unsent = pl.Series(kept).set(tails[SENT], None)
+        tails |= {name: rows[name].gather(unsent) for name in self._own}
+        if prefixes:
+            # The first row of a tail stands for all that came before it, too.
+            places = np.arange(len(kept))
+            firsts = np.flatnonzero(kept == progress.keeps_from[own])
+            places[firsts] = len(kept) + np.arange(len(firsts))
+            tails |= {each.name: pl.concat([tails[each.name], each]).gather(places) for each in prefixes}
+        return pl.DataFrame(tails)

@@ -1,0 +1,135 @@
+"""Takes rows from the waiting area and tails from the group table, and steps their groups."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Final
+
+import numpy as np
+import polars as pl
+
+from transom.columns import GROUP, OFFSET, SOURCE, TASK, TIME
+from transom.config.settings import PipelineSettings
+from transom.sql import Compiled
+from transom.state.group_blocks import memory_size
+from transom.state.group_runs import group_runs
+from transom.state.group_table import GroupTable
+from transom.state.shelf import Shelf
+from transom.windows.contract import CLOSE_ROWS, Blueprint, Closed, Judged, Marks, Operator
+from transom.windows.key_clocks import KeyClocks
+from transom.windows.lateness import judge_rows
+from transom.windows.over.needs import Needs
+from transom.windows.over.pages import Pages
+from transom.windows.over.program import Program
+from transom.windows.over.stepping import Stepper, tail_schema
+from transom.windows.waiting import Released, open_waiting
+
+FIRST_GROUPS = 256  # how many groups are stepped together while the size of their tails is unknown
+_GROWTH: Final = 8
+_IDENTITY: Final = [TASK, GROUP]
+
+
+class OverWindow:
+    def __init__(self, blueprint: Blueprint) -> None:
+        self._settings = blueprint.settings
+        self._program = Program(blueprint)
+
+    @property
+    def arguments(self) -> Mapping[str, Compiled]:
+        return self._program.arguments
+
+    @property
+    def results(self) -> Mapping[str, pl.DataType]:
+        return self._program.results
+
+    def open(self, shelf: Shelf, tasks: Sequence[int], memory_bytes: int) -> Operator:
+        return OverRows(self._settings, self._program, shelf, tasks, memory_bytes)
+
+
+class OverRows:
+    def __init__(
+        self,
+        settings: PipelineSettings,
+        program: Program,
+        shelf: Shelf,
+        tasks: Sequence[int],
+        memory_bytes: int,
+    ) -> None:
+        needs = Needs(program)
+        self._policy = settings.late.policy
+        # A list may hold a whole frame.
+        has_lists = any(dtype == pl.List for dtype in program.results.values())
+        self._limit = max(1, CLOSE_ROWS // (100 if has_lists else 1))
+        keyed = settings.watermark.scope == "key"
+        share = memory_bytes // (4 if keyed else 3)
+        self._step_bytes = memory_bytes // 8
+        self._groups_at_once = FIRST_GROUPS
+        self._clocks = KeyClocks(shelf, tasks, settings, share, needs.reach_ms) if keyed else None
+        record = {
+            TASK: pl.Int32(),
+            GROUP: pl.Binary(),
+            TIME: pl.Int64(),
+            SOURCE: pl.Int32(),
+            OFFSET: pl.Int64(),
+        }
+        record |= {name: program.arguments[name].dtype for name in sorted(program.arguments)}
+        self._columns = list(record)
+        self._waiting = open_waiting(shelf, b"ow", tasks, record, share, self._clocks)
+        self._tails = GroupTable(shelf, b"ot", tasks, tail_schema(program), share)
+        algebras = [each.algebra for each in program.framed]
+        self._pages = Pages(shelf, tasks, tail_schema(program), algebras, share)
+        self._stepper = Stepper(program, needs, self._pages)
+
+    def judge(self, rows: pl.DataFrame) -> Judged:
+        return judge_rows(rows if self._clocks is None else self._clocks.stamp(rows), self._policy)
+
+    def reduce(self, accepted: pl.DataFrame) -> pl.DataFrame:
+        return accepted[self._columns]
+
+    def add(self, reduced: pl.DataFrame) -> None:
+        self._waiting.add(reduced)
+
+    def close(self, marks: Marks) -> Closed:
+        released = self._waiting.release(marks, self._limit)
+        results = [self._step(tails, rows, released) for tails, rows in self._touched(released)]
+        # Each call rewrites tails, so new rows get nearly all the room. Due tails must never starve, though.
+        room = max(self._limit - released.rows.height, self._limit // 8, 1)
+        due = self._tails.take_due(released.reached, room)
+        results.append(self._step(due, released.rows.clear(), released))
+        given = [rows for rows in results if rows is not None]
+        return Closed(pl.concat(given) if given else None, released.more or due.height >= room)
+
+    def running(self) -> pl.DataFrame | None:
+        return None
+
+    def save(self) -> None:
+        self._waiting.save()
+        self._tails.save()
+        self._pages.save()
+        if self._clocks is not None:
+            self._clocks.save()
+
+    def _touched(self, released: Released) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+        """The tails and new rows of the groups that may have moved, as many at a time as memory allows."""
+        rows, groups = released.rows, released.rows[_IDENTITY]
+        if released.advanced is not None:
+            groups = pl.concat([groups, released.advanced[_IDENTITY]])
+        runs = group_runs(groups)
+        firsts, bounds = runs.firsts, np.append(runs.heads, groups.height)
+        first = 0
+        while first < len(firsts):
+            stop = min(first + self._groups_at_once, len(firsts))
+            tails = self._tails.take(groups[firsts[first:stop]])
+            fitting = self._step_bytes * (stop - first) // max(memory_size(tails), 1)
+            self._groups_at_once = max(1, min(fitting, max(self._groups_at_once, _GROWTH * (stop - first))))
+            if stop - first == len(firsts):
+                yield tails, rows
+            else:
+                places = runs.order[bounds[first] : bounds[stop]]
+                yield tails, rows[places[places < rows.height]]
+            first = stop
+
+    def _step(self, tails: pl.DataFrame, rows: pl.DataFrame, released: Released) -> pl.DataFrame | None:
+        if tails.is_empty() and rows.is_empty():
+            return None
+        results, tails = self._stepper.step(tails, rows, released.marks_of)
+        self._tails.put(tails)
+        return results
