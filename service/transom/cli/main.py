@@ -10,12 +10,14 @@ from transom.cli.advise import advise
 from transom.cli.check import check
 from transom.cli.demo import demo
 from transom.cli.init import init
+from transom.cli.query import query
 from transom.cli.replay import replay
 from transom.cli.reset import reset
 from transom.cli.run import run
 from transom.cli.schema import schema
 from transom.cli.skip import skip
 from transom.cli.status import status
+from transom.cli.test import test
 from transom.problems import UserError
 
 app = typer.Typer(
@@ -36,9 +38,11 @@ app.command()(demo)
 app.command()(check)
 app.command()(schema)
 app.command()(replay)
+app.command()(test)
 app.command()(init)
 app.command()(advise)
 app.command()(status)
+app.command()(query)
 app.command()(reset)
 app.command()(skip)
 app.command()(adopt)

@@ -1,7 +1,7 @@
 """Plain data that remembers which line each setting came from."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Final
@@ -49,9 +49,9 @@ class Document:
         return cls.from_node(nodes[0], path)
 
     @classmethod
-    def from_node(cls, node: Node, path: Path) -> "Document":
-        """From any node of the file at `path`, such as the inline pipeline of a test."""
-        walk = _Walk(path)
+    def from_node(cls, node: Node, path: Path, scalar: Callable[[Node], object] | None = None) -> "Document":
+        """From any node of the file at `path`. `scalar` reads values that are not settings."""
+        walk = _Walk(path, scalar or _scalar)
         walk.lines[()] = node.start_mark.line + 1
         data = walk.value(node, (), 0)
         return cls(data, str(path), path.parent, walk.lines, tuple(walk.problems))
@@ -117,7 +117,8 @@ def _printable(text: str) -> str:
 class _Walk:
     """Expands nodes into data, within limits: a few lines of aliases can stand for billions of values."""
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, scalar: Callable[[Node], object]) -> None:
+        self._scalar = scalar
         self.lines: dict[SettingPath, int] = {}
         self.problems: list[Problem] = []
         self._file = file
@@ -145,7 +146,7 @@ class _Walk:
             and path[-1] in _FILTERS
         ):
             self.problems.append(Problem(path, "this has no value", "give one, or remove the setting"))
-        return _scalar(node)
+        return self._scalar(node)
 
     def _entries(self, node: Node, path: SettingPath, depth: int) -> dict[str, tuple[Node, Node]]:
         """Each name's key and value. A mapping's own entries win over those that `<<` brings in."""

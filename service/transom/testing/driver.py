@@ -1,0 +1,183 @@
+"""The real worker on a log in memory, with a clock that only `wait` moves."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from os import PathLike
+from pathlib import Path
+from typing import Any, Final
+
+import polars as pl
+from confluent_kafka import murmur2
+
+from transom.config.document import Document
+from transom.config.units import BadValueError, parse_duration_ms, parse_instant_ms
+from transom.config.values import choose
+from transom.log.port import Place
+from transom.plan import Plan
+from transom.problems import UsageError, UserError
+from transom.records import Encoded
+from transom.runtime.offline import Offline
+from transom.runtime.queries import answer_query
+from transom.runtime.setup import wall_clock_ms
+from transom.testing.isolation import Isolated, isolate
+from transom.testing.values import ColumnType, from_json, struct_of, to_json
+
+Instant = str | int | datetime
+
+MAX_PARTITIONS: Final = 1000
+_RECORD_PARTS: Final = ("key", "value", "raw", "partition", "topic")
+
+
+@dataclass(frozen=True)
+class DeadLetter:
+    reason: str
+    detail: str
+    key: bytes | None
+    value: bytes | None
+
+
+class PipelineDriver:
+    """Runs one pipeline of a config file, or a pipeline given as a mapping.
+
+    The worker has caught up whenever a method returns. Mistakes and halts raise UserError.
+    """
+
+    def __init__(
+        self,
+        config: str | PathLike[str] | Mapping[str, object] | Isolated,
+        *,
+        pipeline: str | None = None,
+        partitions: int = 1,
+        clock: Instant | None = None,
+    ) -> None:
+        if isinstance(config, Mapping):
+            is_whole = "pipelines" in config
+            document = Document(dict(config))
+            config = isolate(document if is_whole else document.as_pipeline(pipeline or "test"), pipeline)
+        elif not isinstance(config, Isolated):
+            config = isolate(Document.read(Path(config)), pipeline)
+        if not 1 <= partitions <= MAX_PARTITIONS:
+            raise UsageError(f"partitions: use from 1 to {MAX_PARTITIONS}")
+        self._plan, self._partitions = config.plan, partitions
+        self._now_ms = wall_clock_ms() if clock is None else _parsed(parse_instant_ms, clock)
+        widths = dict.fromkeys(self._plan.topics.inputs, partitions)
+        self._offline = Offline(config.config, self._plan, widths, lambda: self._now_ms)
+        self._earlier_counts: Counter[str] = Counter()  # a worker's own start again at a restart
+
+    def send(self, *records: Mapping[str, object]) -> None:
+        """Each has `value` (None is a tombstone) or `raw`, and may have `key`, `partition` and `topic`."""
+        try:
+            addressed = [address(record, self._plan, self._partitions) for record in records]
+        except BadValueError as error:
+            raise UsageError(f"send: {error.message}; {error.fix}") from None
+        by_place = defaultdict(list)
+        for place, key, value in addressed:
+            by_place[place].append((key, value))
+        for place, pairs in by_place.items():
+            self._offline.feed(place, Encoded(*zip(*pairs, strict=True)))
+        self._offline.catch_up()
+
+    def wait(self, duration: str | timedelta) -> None:
+        if isinstance(duration, timedelta):
+            duration = f"{duration // timedelta(milliseconds=1)}ms"
+        self._now_ms += _parsed(parse_duration_ms, duration)
+        self._offline.catch_up()
+
+    def watermark(self, time: Instant) -> None:
+        """Raise every partition's watermark to this."""
+        self._offline.raise_watermarks(_parsed(parse_instant_ms, time))
+        self._offline.catch_up()
+
+    def restart(self, *, lose_disk: bool = False) -> None:
+        self._earlier_counts.update(self._offline.pipeline.report.totals.records)
+        self._offline.restart(lose_disk=lose_disk)
+
+    def finish(self) -> None:
+        """Close every window, as at the end of a replay."""
+        self._offline.raise_watermarks()
+        self._offline.catch_up()
+
+    def results(self) -> list[dict[str, Any]]:
+        """The rows since the last call, each group's in order."""
+        entries = self._offline.drain(self._plan.topics.output)
+        return [from_json(entry.value or b"", self._plan.result_schema) for entry in entries]
+
+    def dead_letters(self) -> list[DeadLetter]:
+        """Those since the last call."""
+        letters = []
+        for entry in self._offline.drain(self._plan.topics.dead_letters):
+            headers = {name: (value or b"").decode() for name, value in entry.headers}
+            letters.append(
+                DeadLetter(headers["transom.reason"], headers["transom.detail"], entry.key, entry.value)
+            )
+        return letters
+
+    def query(self, parameters: Mapping[str, object]) -> dict[str, Any]:
+        """A wheel's answer. The parameters are those of the HTTP route."""
+
+        texts = {name: str(value) for name, value in parameters.items()}
+        status, body = answer_query(self._offline.pipeline, texts)
+        answer = from_json(body, answer_columns(self._plan))
+        if status != 200:
+            raise UserError(f"the query is refused: {answer['error']}")
+        return answer
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many records were accepted, filtered, tombstones, late and rejected, across restarts."""
+        counts = self._offline.pipeline.report.totals.records
+        return {outcome: count + self._earlier_counts[outcome] for outcome, count in counts.items()}
+
+    @property
+    def why(self) -> str:
+        """What the next window waits for, as `transom status` would say."""
+        return self._offline.pipeline.report.why
+
+
+def answer_columns(plan: Plan) -> dict[str, ColumnType]:
+    values = struct_of({name: plan.window.results[name] for name in plan.settings.aggregates})
+    point: dict[str, ColumnType] = {"from": pl.Datetime("ms"), "to": pl.Datetime("ms"), "values": values}
+    point["exact"] = pl.Boolean()
+    return point | {"points": pl.List(struct_of(point))}
+
+
+def address(
+    record: Mapping[str, object], plan: Plan, partitions: int
+) -> tuple[Place, bytes | None, bytes | None]:
+    """Where a record goes, with its key and value. Raises BadValueError."""
+    if not isinstance(record, Mapping):
+        raise BadValueError("a record must be a mapping", "write it like {key: a, value: {...}}")
+    for name in record.keys() - set(_RECORD_PARTS):
+        raise BadValueError(f"`{name}` is no part of a record", choose(str(name), _RECORD_PARTS))
+    if ("value" in record) == ("raw" in record):
+        raise BadValueError("a record needs either `value` or `raw`", "for a tombstone, give a null `value`")
+    topics = plan.settings.input.topics
+    if (topic := str(record.get("topic", topics[0]))) not in topics:
+        raise BadValueError(f"the pipeline does not read `{topic}`", choose(topic, topics))
+    try:
+        key, given = _bytes(record.get("key")), record.get("value")
+        value = _bytes(record.get("raw")) if given is None else to_json(given)
+    except (TypeError, UnicodeError) as error:
+        raise BadValueError(f"this cannot be sent: {error}", "give exact bytes in `raw`") from None
+    partition = record.get("partition", 0 if key is None else murmur2(key, partitions))
+    if type(partition) is not int or not 0 <= partition < partitions:
+        fix = f"use 0 to {partitions - 1}, or raise `partitions`"
+        raise BadValueError(f"there is no partition {partition!r}", fix)
+    return Place(topic, partition), key, value
+
+
+def _bytes(value: object) -> bytes | None:
+    if value is None or isinstance(value, bytes):
+        return value
+    if isinstance(value, Mapping | list):
+        raise TypeError("`key` and `raw` are text, so put quotes around them")
+    return (str(value).lower() if isinstance(value, bool) else str(value)).encode()
+
+
+def _parsed(parse: Callable[[object], int], value: object) -> int:
+    try:
+        return parse(value)
+    except BadValueError as error:
+        raise UsageError(f"{value}: {error.message}; {error.fix}") from None

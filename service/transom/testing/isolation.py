@@ -1,0 +1,48 @@
+"""A user's pipeline, cut off from the cluster and the registry that its config names."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Final
+
+from transom.config.document import Document
+from transom.config.settings import Config
+from transom.config.values import choose
+from transom.plan import Plan, deployment_from
+from transom.problems import UsageError
+
+_REPLACED: Final = ("kafka", "schema_registry", "state", "http")
+
+
+class WhichPipelineError(UsageError):
+    def __init__(self, message: str, fix: str) -> None:
+        super().__init__(f"{message}; {fix}")
+        self.message, self.fix = message, fix
+
+
+@dataclass(frozen=True)
+class Isolated:
+    config: Config
+    plan: Plan
+
+
+def isolate(document: Document, name: str | None) -> Isolated:
+    """JSON in and out, from the first record. Variables outside the pipelines need not be set."""
+    if isinstance(given := document.data, dict):
+        data: dict[str, Any] = {key: value for key, value in given.items() if key not in _REPLACED}
+        if given.get("schema_registry") is not None:
+            data["schema_registry"] = {"url": "http://registry.invalid"}  # lets Avro pass; never asked
+        document = replace(document, data=data)
+    deployment = deployment_from(document)
+    if name is None and len(deployment.plans) > 1:
+        names = ", ".join(deployment.plans)
+        raise WhichPipelineError("the config has several pipelines", f"give `pipeline` one of: {names}")
+    if name is not None and name not in deployment.plans:
+        raise WhichPipelineError(f"the config has no pipeline `{name}`", choose(name, deployment.plans))
+    plan = deployment.pick(name)
+    settings = plan.settings
+    changes = {
+        "input": settings.input.model_copy(
+            update={"format": "json", "schema_file": None, "start": "earliest"}
+        ),
+        "output": settings.output and settings.output.model_copy(update={"format": "json"}),
+    }
+    return Isolated(deployment.config, replace(plan, settings=settings.model_copy(update=changes)))

@@ -1,0 +1,233 @@
+"""A whole pipeline, one record at a time, keeping every record for ever. It shares no code with the engine.
+
+`run` takes a pipeline as the YAML has it, and what each partition holds. It knows nothing of batches,
+interleaving, workers or restarts, because none of them may change the answer. It has no wall clock: a
+partition's watermark is raised from outside only by a `Raise` in its log.
+"""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from decimal import Decimal
+from math import inf
+
+from tests.model import naive_windows
+from tests.model.naive_sql import holds, value_of
+from tests.model.naive_time import span_ms
+from tests.model.naive_windows import Event
+
+OUTCOMES = ("accepted", "filtered", "tombstone", "late", "rejected")
+
+
+@dataclass(frozen=True)
+class Record:
+    key: str | None
+    value: dict | bytes | None  # bytes are not JSON; None is a tombstone. Times are in milliseconds
+    stamp_ms: int | None = None  # the Kafka timestamp, if it is not `now_ms`
+
+
+@dataclass(frozen=True)
+class Raise:
+    """The partition's watermark is raised to this. It takes no offset."""
+
+    mark_ms: float = inf
+
+
+@dataclass
+class Outcome:
+    rows: list = field(default_factory=list)  # as with `time_format: epoch_ms`
+    dead_letters: list = field(default_factory=list)  # (topic, partition, offset, reason), sorted
+    counts: dict = field(default_factory=lambda: dict.fromkeys(OUTCOMES, 0))
+
+    @property
+    def reasons(self):
+        return Counter(letter[-1] for letter in self.dead_letters)
+
+
+def run(pipeline, logs, *, finished=True, now_ms=inf):
+    """`logs` is {(topic, partition): [Record or Raise]}, with the empty partitions too.
+
+    Unless `finished`, the rows are exactly those that the watermarks allow so far.
+    """
+    model = _Model(pipeline, now_ms)
+    for place, log in sorted(logs.items()):
+        model.read(place, [*log, Raise()] if finished else log)
+    return model.conclude()
+
+
+def differences(expected, actual):
+    """(missing, unexpected), in any order. Read the actual rows with `parse_float=Decimal`."""
+    unexpected, missing = list(actual), []
+    for row in expected:
+        twin = next((at for at, other in enumerate(unexpected) if _same(row, other)), None)
+        if twin is None:
+            missing.append(row)
+        else:
+            del unexpected[twin]
+    return missing, unexpected
+
+
+def _same(expected, actual):
+    if isinstance(expected, dict):
+        alike = isinstance(actual, dict) and expected.keys() == actual.keys()
+        return alike and all(_same(expected[name], actual[name]) for name in expected)
+    if isinstance(expected, list):
+        return isinstance(actual, list) and len(expected) == len(actual) and all(map(_same, expected, actual))
+    if isinstance(expected, float) and actual is not None:
+        return abs(expected - float(actual)) <= 1e-9 * max(abs(expected), 1)
+    return expected == actual
+
+
+def _typed(value, kind):
+    """Raises ValueError where the value would lose something."""
+    if value is None or kind in ("string", "bool"):
+        return value
+    if isinstance(value, bool):
+        raise ValueError(value)
+    if kind == "float":
+        return float(value)
+    scale = 0 if kind == "int" else int(kind.rstrip(")").split(",")[1])
+    float(value)  # refuses words
+    exact = Decimal(str(value))
+    if round(exact, scale) != exact:
+        raise ValueError(value)
+    return int(exact) if kind == "int" else exact
+
+
+class _Model:
+    def __init__(self, pipeline, now_ms):
+        self.pipeline, self.now_ms = pipeline, now_ms
+        source, watermark, late = pipeline["input"], pipeline.get("watermark", {}), pipeline.get("late", {})
+        self.time = source["time"] if isinstance(source.get("time"), dict) else {}
+        self.max_future_ms = span_ms(self.time.get("max_future", "5m"))
+        self.delay_ms = span_ms(watermark.get("delay", 0))
+        self.scope = watermark.get("scope", "pipeline")
+        self.key_lag_ms = span_ms(watermark.get("max_key_lag", "1d"))
+        self.policy = late.get("policy", "dead_letter")
+        self.group_by = pipeline.get("group_by", ["key"])
+        self.regrouped = (
+            "key" not in self.group_by
+            or len(source["topics"]) > 1
+            or not source.get("partitioned_by_key", True)
+            or "top" in pipeline
+        )
+        self.kind = naive_windows.build(pipeline)
+        self.marks = {}  # by partition
+        self.key_marks = defaultdict(lambda: -inf)  # by partition and key
+        self.groups = defaultdict(list)  # events, by home partition (None when regrouped) and group
+        self.fired = []
+        self.outcome = Outcome()
+
+    def read(self, place, log):
+        self.marks[place] = -inf
+        offset = 0
+        for record in log:
+            if isinstance(record, Raise):
+                self.raise_mark(place, record.mark_ms)
+            else:
+                self.take((*place, offset), record)
+                offset += 1
+
+    def raise_mark(self, place, mark):
+        self.marks[place] = max(self.marks[place], mark)
+        for events in self.groups.values():
+            if events[-1].position[:2] == place:
+                events[-1].mark_after = self.marks[place]
+
+    def own_mark(self, place, key):
+        mark = self.marks[place]
+        if self.scope != "key" or mark == inf:
+            return mark
+        return max(self.key_marks[place, key], mark - self.key_lag_ms)
+
+    def take(self, position, record):
+        if record.value is None:
+            self.outcome.counts["tombstone"] += 1
+            return
+        stamp_ms = self.now_ms if record.stamp_ms is None else record.stamp_ms
+        horizon_ms = min(stamp_ms, self.now_ms)
+        row = self.decode(record, stamp_ms, horizon_ms)
+        wanted = not isinstance(row, str) and holds(self.pipeline.get("where"), row)
+        if wanted and record.key is None and "key" in self.group_by:
+            row = "no_key"
+        if isinstance(row, str):
+            self.outcome.counts["rejected"] += 1
+            self.outcome.dead_letters.append((*position, row))
+            return
+        place, time_ms = position[:2], row["event_time"]
+        if wanted:
+            self.judge(Event(time_ms, position, row), self.own_mark(place, record.key))
+        else:
+            self.outcome.counts["filtered"] += 1
+        given = (time_ms if self.max_future_ms == inf else min(time_ms, horizon_ms)) - self.delay_ms
+        self.key_marks[place, record.key] = max(self.key_marks[place, record.key], given)
+        self.raise_mark(place, given)
+
+    def decode(self, record, stamp_ms, horizon_ms):
+        """The record's columns, or the reason to reject it."""
+        if not isinstance(record.value, dict):
+            return "decode"
+        fields = self.pipeline["input"].get("fields", {})
+        try:
+            row = {name: _typed(record.value.get(name), kind) for name, kind in fields.items()}
+        except ValueError:
+            return "bad_field"
+        time_ms = record.value.get(self.time["field"]) if "field" in self.time else stamp_ms
+        if type(time_ms) is not int:
+            return "bad_time"
+        if time_ms > horizon_ms + self.max_future_ms:
+            return "future"
+        row |= {"key": record.key, "event_time": time_ms}
+        try:
+            for name, text in self.pipeline.get("derive", {}).items():
+                row[name] = value_of(text, row)
+        except OverflowError:
+            return "expression"
+        return row
+
+    def judge(self, event, mark):
+        group = tuple(event.row[name] for name in self.group_by)
+        is_late = self.kind.admit(event, mark)
+        self.outcome.counts["late" if is_late else "accepted"] += 1
+        if is_late and self.policy == "dead_letter":
+            self.outcome.dead_letters.append((*event.position, "late"))
+        elif is_late and self.policy == "fire_per_message":
+            self.fired.append(self.kind.alone(event) | dict(zip(self.group_by, group, strict=True)))
+        elif not is_late or self.policy == "place_in_oldest_window":
+            if is_late:
+                self.kind.place(event, mark)
+            self.groups[None if self.regrouped else event.position[:2], group].append(event)
+
+    def conclude(self):
+        rows = []
+        for (home, group), events in self.groups.items():
+            columns = dict(zip(self.group_by, group, strict=True))
+            waits_for_all = self.scope == "pipeline"
+            mark = min(self.marks.values()) if waits_for_all else self.own_mark(home, columns["key"])
+            rows += [row | columns for row in self.kind.rows(events, mark)]
+        rows, fired = (
+            [row for row in some if holds(self.pipeline.get("having"), row)] for some in (rows, self.fired)
+        )
+        if "top" in self.pipeline:
+            rows, fired = self.top(rows), [row | {"rank": None} for row in fired]
+        if self.policy == "fire_per_message":
+            rows = [row | {"late": False} for row in rows] + [row | {"late": True} for row in fired]
+        self.outcome.rows = rows
+        return self.outcome
+
+    def top(self, rows):
+        top = self.pipeline["top"]
+        sign = -1 if top.get("order", "desc") == "desc" else 1
+
+        def standing(row):
+            score = row[top["by"]]
+            group = [(row[name] is None, row[name]) for name in self.group_by]
+            return score is None, sign * (score or 0), group
+
+        windows = defaultdict(list)
+        for row in sorted(rows, key=standing):
+            windows[row["window_start"], row["window_end"]].append(row)
+        return [
+            row | {"rank": rank}
+            for ranked in windows.values()
+            for rank, row in enumerate(ranked[: top["n"]], 1)
+        ]

@@ -1,0 +1,142 @@
+"""The naive model's SQL: `a`, `a OP b`, and aggregates computed from all of their records each time."""
+
+import operator
+import re
+import statistics
+from collections import Counter
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cache
+
+_OPERATORS = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": lambda left, right: float(left) / float(right) if right else None,
+    "=": operator.eq,
+    "<>": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_CALL = re.compile(r"(\w+)\(([^()]*)\)(?: FILTER \(WHERE ([^()]*)\))?(?: OVER \(([^()]*)\))?")
+
+
+@dataclass(frozen=True, eq=False)
+class About:
+    """An estimate: equal to every number within its stated error."""
+
+    exact: float
+    error: float
+
+    def __eq__(self, other):
+        return other is not None and abs(float(other) - self.exact) <= self.error
+
+
+def value_of(text, row):
+    """Operands are names, numbers and quoted words. Raises OverflowError beyond 64 bits."""
+    words = text.split()
+    if len(words) == 1:
+        if text.startswith("'"):
+            return text.strip("'")
+        if re.fullmatch(r"-?[\d.]+", text):
+            return Decimal(text) if "." in text else int(text)
+        return row[text]
+    left, sign, right = words
+    left, right = value_of(left, row), value_of(right, row)
+    value = None if left is None or right is None else _OPERATORS[sign](left, right)
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise OverflowError(text)
+    return value
+
+
+def holds(condition, row):
+    return condition is None or value_of(condition, row) is True
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    arguments: tuple
+    condition: str | None
+    frame: str | None
+
+
+@cache
+def parse_entry(text):
+    """The expression with `c0`, `c1`, ... in place of its calls, and the calls by those names."""
+    calls = {}
+
+    def named(match):
+        arguments = tuple(part.strip() for part in match[2].split(",") if part.strip())
+        calls[name := f"c{len(calls)}"] = Call(match[1], arguments, match[3], match[4])
+        return name
+
+    return _CALL.sub(named, text), calls
+
+
+def entries(aggregates, compute):
+    """Each result column, given how to compute one call."""
+    parsed = {name: parse_entry(text) for name, text in aggregates.items()}
+    return {
+        name: value_of(text, {alias: compute(call) for alias, call in calls.items()})
+        for name, (text, calls) in parsed.items()
+    }
+
+
+def aggregate(call, events, *, offset_order=False):
+    if not (offset_order and call.name == "collect"):
+        events = sorted(events, key=lambda event: (event.time_ms, event.position))
+    events = [event for event in events if holds(call.condition, event.row)]
+    if call.arguments == ("*",):
+        return len(events)
+    is_distinct = call.arguments[0].startswith("DISTINCT ")
+    texts = [text.removeprefix("DISTINCT ") for text in call.arguments]
+    given = [(event.position, [value_of(text, event.row) for text in texts]) for event in events]
+    given = [(position, arguments) for position, arguments in given if None not in arguments]
+    values = [arguments[0] for _, arguments in given]
+    if call.name == "count":
+        return len(set(values) if is_distinct else values)
+    if call.name == "approx_count_distinct":
+        return About(len(set(values)), 0.04 * len(set(values)))  # four standard errors
+    if call.name == "stats":
+        parts = {name: _PLAIN[name](values) if values else None for name in ("sum", "min", "max", "avg")}
+        return {"count": len(values)} | parts
+    if call.name == "collect":
+        return values[: int(texts[1])] if len(texts) > 1 else values
+    if call.name == "top_k":
+        weights = Counter()
+        for _, (value, _, *weight) in given:
+            weights[value] += weight[0] if weight else 1
+        ranked = sorted(weights, key=lambda value: (-weights[value], value))[: int(texts[1])]
+        return [{"value": value, "weight": weights[value]} for value in ranked]
+    if not values:
+        return None
+    if call.name in ("min_by", "max_by"):
+        pick = min if call.name == "min_by" else max  # both keep the first of a tie
+        return pick((arguments for _, arguments in sorted(given)), key=lambda pair: pair[1])[0]
+    if call.name in ("percentile", "median", "approx_percentile"):
+        return _percentile(values, float(texts[1]) if len(texts) > 1 else 0.5, call.name.startswith("approx"))
+    return _PLAIN[call.name](values)
+
+
+def _percentile(values, share, is_estimate):
+    ordered = sorted(map(float, values))
+    index, part = divmod(share * (len(ordered) - 1), 1)
+    low, high = ordered[int(index)], ordered[int(index) + (part > 0)]
+    exact = low + (high - low) * part
+    scale = max(-low, high) if low < 0 < high else abs(exact)
+    return About(exact, 0.01 * scale + 1e-9) if is_estimate else exact
+
+
+_PLAIN = {
+    "sum": sum,
+    "min": min,
+    "max": max,
+    "avg": lambda values: float(sum(values)) / len(values),
+    "variance": lambda values: statistics.variance(map(float, values)) if len(values) > 1 else None,
+    "stddev": lambda values: statistics.stdev(map(float, values)) if len(values) > 1 else None,
+    "first": lambda values: values[0],
+    "last": lambda values: values[-1],
+}

@@ -1,0 +1,202 @@
+"""The naive model's window kinds. `rows` gives all that one group has emitted by a watermark."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from math import inf
+
+from tests.model.naive_sql import aggregate, entries, parse_entry, value_of
+from tests.model.naive_time import period, span_ms, windows_of
+
+_UNITS = {"SECOND": "s", "MINUTE": "m", "HOUR": "h", "DAY": "d"}
+
+
+@dataclass
+class Event:
+    time_ms: int
+    position: tuple  # topic, partition, offset
+    row: dict
+    windows: tuple = ()  # the time windows that it counts in
+    mark_after: float = -inf  # its partition's watermark, just before the group's next record
+
+
+def in_order(events):
+    return sorted(events, key=lambda event: (event.time_ms, event.position))
+
+
+class Kind:
+    def __init__(self, pipeline):
+        self.pipeline, self.window, self.aggregates = pipeline, pipeline["window"], pipeline["aggregates"]
+
+    def admit(self, event, mark):
+        """Whether it is late."""
+        return event.time_ms < mark
+
+    def place(self, event, mark):
+        event.time_ms = event.row["event_time"] = mark
+
+    def result(self, start_ms, end_ms, events, **order):
+        values = entries(self.aggregates, lambda call: aggregate(call, events, **order))
+        return {"window_start": start_ms, "window_end": end_ms} | values
+
+
+class Timed(Kind):
+    def admit(self, event, mark):
+        event.windows = [bounds for bounds in windows_of(self.window, event.time_ms) if bounds[1] > mark]
+        if self.pipeline.get("late", {}).get("when") == "behind_watermark":
+            return event.time_ms < mark
+        return not event.windows
+
+    def place(self, event, mark):
+        event.windows = windows_of(self.window, mark)[:1]
+
+    def alone(self, event):
+        return self.result(*windows_of(self.window, event.time_ms)[-1], [event])
+
+    def rows(self, events, mark):
+        members = defaultdict(list)
+        for event in events:
+            for bounds in event.windows:
+                members[bounds].append(event)
+        for _, filled_end_ms in list(members):
+            end_ms = filled_end_ms
+            while (after := windows_of(self.window, end_ms)[0])[1] - filled_end_ms <= self.fill_ms:
+                members.setdefault(after, [])
+                end_ms = after[1]
+        return [
+            self.result(*bounds, inside) for bounds, inside in sorted(members.items()) if bounds[1] <= mark
+        ]
+
+    @property
+    def fill_ms(self):
+        return span_ms(self.window.get("fill_empty", 0))
+
+
+class Session(Kind):
+    def alone(self, event):
+        return self.result(event.time_ms, event.time_ms + span_ms(self.window["gap"]), [event])
+
+    def rows(self, events, mark):
+        gap_ms, longest_ms = span_ms(self.window["gap"]), span_ms(self.window.get("max_size", "never"))
+        sessions = []
+        for event in in_order(events):
+            is_near = sessions and event.time_ms - sessions[-1][-1].time_ms <= gap_ms
+            if is_near and event.time_ms - sessions[-1][0].time_ms < longest_ms:
+                sessions[-1].append(event)
+            else:
+                sessions.append([event])
+        next_starts = [session[0].time_ms for session in sessions[1:]] + [inf]
+        return [
+            self.result(session[0].time_ms, session[-1].time_ms + gap_ms, session)
+            for session, next_ms in zip(sessions, next_starts, strict=True)
+            if mark > session[-1].time_ms + gap_ms or mark > next_ms
+        ]
+
+
+class Count(Kind):
+    """Across partitions the order is not defined, so a group must come from one."""
+
+    def admit(self, event, mark):
+        return False
+
+    def rows(self, events, mark):
+        assert len({event.position[:2] for event in events}) == 1
+        size, expiry_ms = self.window["size"], span_ms(self.window.get("expire_after", "never"))
+        done, filling, seen = [], [], []
+        for event in events:
+            if len(seen) % self.window.get("slide", size) == 0:
+                filling.append([])
+            seen.append(event.time_ms)
+            filling = [[*window, event] for window in filling]
+            if filling and len(filling[0]) == size:
+                done.append(filling.pop(0))
+            if event.mark_after > max(seen) + expiry_ms:
+                done, filling, seen = done + filling, [], []
+        times = [[event.time_ms for event in window] for window in done]
+        return [
+            self.result(min(held), max(held), window, offset_order=True)
+            for window, held in zip(done, times, strict=True)
+        ]
+
+
+class Over(Kind):
+    def rows(self, events, mark):
+        expiry_ms = span_ms(self.window.get("expire_after", "never"))
+        runs = []
+        for event in in_order(events):
+            if not runs or event.time_ms - runs[-1][-1].time_ms > expiry_ms:
+                runs.append([])
+            runs[-1].append(event)
+        calls = [call for text in self.aggregates.values() for call in parse_entry(text)[1].values()]
+        return [
+            self.row(run, at)
+            for run in runs
+            for at in range(len(run))
+            if mark == inf
+            or mark > run[-1].time_ms + expiry_ms
+            or all(self.needs_ms(call, run, at) < mark for call in calls)
+        ]
+
+    def row(self, run, at):
+        columns = {name: value for name, value in run[at].row.items() if name != "key"}
+        return columns | entries(self.aggregates, lambda call: self.value(call, run, at))
+
+    def value(self, call, run, at):
+        if call.name == "row_number":
+            return at + 1
+        by_time, low, high = _reach(call)
+        if call.name in ("lag", "lead"):
+            if 0 <= at + high < len(run):
+                return value_of(call.arguments[0], run[at + high].row)
+            return value_of(call.arguments[2], run[at].row) if len(call.arguments) > 2 else None
+        distances = [event.time_ms - run[at].time_ms if by_time else i - at for i, event in enumerate(run)]
+        return aggregate(
+            call, [event for event, far in zip(run, distances, strict=True) if low <= far <= high]
+        )
+
+    def needs_ms(self, call, run, at):
+        """The time of the latest row that the call could read."""
+        by_time, _, high = _reach(call)
+        if by_time:
+            return run[at].time_ms + max(high, 0)
+        return run[at + max(high, 0)].time_ms if at + high < len(run) else inf
+
+
+def _reach(call):
+    """Whether a call reaches by time rather than by rows, from how far and to how far."""
+    if call.name in ("lag", "lead"):
+        rows = int(call.arguments[1]) if len(call.arguments) > 1 else 1
+        return (False, rows, rows) if call.name == "lead" else (False, -rows, -rows)
+    if not call.frame:
+        return False, -inf, 0
+    unit, low, high = re.fullmatch(r"(ROWS|RANGE) BETWEEN (.*) AND (.*)", call.frame).groups()
+    return unit == "RANGE", _bound(low), _bound(high)
+
+
+def _bound(text):
+    if text == "CURRENT ROW":
+        return 0
+    *amount, side = text.replace("'", "").split()
+    if amount[0] == "INTERVAL":
+        far = span_ms(amount[1] + _UNITS[amount[2]])
+    else:
+        far = inf if amount[0] == "UNBOUNDED" else int(amount[0])
+    return -far if side == "PRECEDING" else far
+
+
+class Wheel(Kind):
+    def rows(self, events, mark):
+        slots = defaultdict(list)
+        for level in self.window.get("emit_levels", ()):
+            for event in events:
+                slots[period(level, event.time_ms), level].append(event)
+        return [
+            self.result(*bounds, inside) | {"level": level}
+            for (bounds, level), inside in sorted(slots.items())
+            if bounds[1] <= mark
+        ]
+
+
+def build(pipeline):
+    kinds = {"session": Session, "count": Count, "over": Over, "wheel": Wheel}
+    return kinds.get(pipeline["window"]["type"], Timed)(pipeline)
