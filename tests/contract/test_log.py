@@ -202,6 +202,27 @@ def test_a_second_member_gets_a_partition_only_after_the_first_gave_it_up(bench)
         bench.log.set_offsets(bench.group, {bench.first: Committed(0, "")})
 
 
+def test_after_a_rebalance_a_partition_that_stays_is_silent_and_then_skips_nothing(bench):
+    first = bench.owner()
+    for partition in (0, 1):
+        bench.log.append(bench.write(b"a", b"b", partition=partition))
+    first.read_from(dict.fromkeys(bench.places, 0))
+    second = bench.member()
+    second.poll(1, 0)
+    time.sleep(0 if isinstance(bench.log, MemoryLog) else 1.5)  # the client prefetches, and hands out nothing
+
+    polled = eventually(lambda: (it := first.poll(10, 0.01)).revoked and it, "a rebalance")
+    assert (polled.rebalanced, polled.batch, polled.ends) == (True, None, {})
+    assert first.poll(10, 0.3).batch is None
+    (kept,) = set(bench.places) - polled.revoked
+
+    def read_again():
+        first.read_from({kept: 0})
+        return first.poll(10, 0.5).batch
+
+    assert list(eventually(read_again, "the records").values) == [b"a", b"b"]
+
+
 def test_a_member_is_silent_until_told_where_to_read_and_can_go_back(bench):
     bench.log.append(bench.write(b"a", b"b", b"c"))
     member = bench.owner()

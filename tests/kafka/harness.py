@@ -6,9 +6,12 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 import uuid
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from itertools import chain
 
 import httpx
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
@@ -100,6 +103,18 @@ class WorkerProcess:
         shutil.rmtree(self.state_dir)
 
 
+def wait_shared(workers, owner_count, pipeline="p"):
+    """Until each of the workers sees every partition active, among that many owners."""
+
+    def settled(status):
+        partitions = status["partitions"]
+        all_active = all(it["state"] == "active" for it in partitions)
+        return all_active and len({it["owner"] for it in partitions}) == owner_count
+
+    for worker in workers:
+        worker.wait_for(settled, f"{owner_count} owners", pipeline)
+
+
 class Rig:
     """One pipeline `p` with topics of its own: by default 10 s tumbling windows of `n` and `total`."""
 
@@ -143,9 +158,31 @@ class Rig:
             producer.produce(topic or self.input, _bytes(value), _bytes(key), partition)
         assert producer.flush(60) == 0
 
+    @contextmanager
+    def feeding(self, pieces, finish=True):
+        """Send a piece every 50 ms while the block runs; with `finish`, then all that are left."""
+        done = threading.Event()
+        producer = Producer({**self.client, "enable.idempotence": True})
+
+        def feed():
+            while not done.wait(0.05) and (piece := next(pieces, None)):
+                self.send(piece, producer=producer)
+
+        with ThreadPoolExecutor(1) as thread:
+            fed = thread.submit(feed)
+            try:
+                yield
+            finally:
+                done.set()
+        fed.result()
+        if finish:
+            self.send(chain.from_iterable(pieces))
+
     def read(self, topic):
         """What a read_committed reader gets now: partition after partition, each in order."""
         left = set(range(self.partitions(topic)))
+        if not left:
+            return []
         settings = {"group.id": self.prefix, "enable.partition.eof": True, "fetch.wait.max.ms": 10}
         messages = []
         with closing(Consumer({**self.client, **settings, "isolation.level": "read_committed"})) as consumer:

@@ -62,8 +62,10 @@ class Write:
 class Polled:
     """Take these in order: what was revoked, what was assigned, the batch, the ends."""
 
+    # The group has rebalanced, be it without a change here. Every partition is silent until `read_from`.
+    rebalanced: bool = False
     revoked: set[Place] = field(default_factory=set)
-    assigned: set[Place] = field(default_factory=set)  # silent until `read_from`
+    assigned: set[Place] = field(default_factory=set)
     batch: Batch | None = None
     # Partitions that have nothing more to give for now, and their next offset, past any markers.
     ends: dict[Place, int] = field(default_factory=dict)

@@ -94,9 +94,13 @@ class Session:
                 self._writer.close()
 
     def _rebalance(self, polled: Polled) -> None:
-        if not polled.revoked and not polled.assigned:
+        if not polled.rebalanced:
             return
         self._busy = True
+        for task in self.roster.tasks.values():
+            task.reading = False
+        if not polled.revoked and not polled.assigned:
+            return
         self.totals = replace(self.totals, rebalances=self.totals.rebalances + 1)
         roster = self.roster
         if gone := roster.tasks.keys() & (polled.revoked | polled.assigned):

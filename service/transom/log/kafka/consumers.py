@@ -35,6 +35,8 @@ _CLASSIC_GROUP = {
     "session.timeout.ms": 10_000,
     "heartbeat.interval.ms": 500,  # members learn of a rebalance from their heartbeats
 }
+# Spreads each topic by itself, so that input tasks and merge tasks are both shared evenly.
+_NEW_GROUP = {"group.remote.assignor": "range"}
 # The client recovers from these by itself, and a lost assignment comes through its callback.
 _PASSING = (KafkaError._MAX_POLL_EXCEEDED, KafkaError._TRANSPORT, KafkaError._ALL_BROKERS_DOWN)
 
@@ -83,11 +85,12 @@ def _headers(message: Any) -> list[tuple[str, bytes | None]]:
 class KafkaMember:
     def __init__(self, connection: Connection, group: str, topics: Sequence[str]) -> None:
         classic = connection.client.get("group.protocol", "classic") == "classic"
-        defaults = {**_FETCHING, "fetch.wait.max.ms": 200, **(_CLASSIC_GROUP if classic else {})}
+        defaults = {**_FETCHING, "fetch.wait.max.ms": 200, **(_CLASSIC_GROUP if classic else _NEW_GROUP)}
         self._connection = connection
         self._consumer: Any = Consumer(connection.settings(defaults, {**_COMMITTED_ONLY, "group.id": group}))
         self._first_source = {topic: rank * PARTITIONS_PER_TOPIC for rank, topic in enumerate(topics)}
         self._polled = Polled()
+        self._out_of_range: set[Place] = set()  # the client says so once, and never fetches these again
         self._member_id: str | None = None
         self._consumer.subscribe(
             list(topics), on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost
@@ -105,10 +108,13 @@ class KafkaMember:
         consumer.pause(parked)
         self._member_id = consumer.memberid()
         self._polled.assigned |= _places(partitions)
+        self._polled.rebalanced = True
 
     def _revoked(self, _consumer: Any, partitions: list[TopicPartition]) -> None:
         self._polled.assigned -= _places(partitions)
         self._polled.revoked |= _places(partitions)
+        self._polled.rebalanced = True
+        self._out_of_range -= _places(partitions)
 
     def _lost(self, consumer: Any, partitions: list[TopicPartition]) -> None:
         self._member_id = None
@@ -134,7 +140,14 @@ class KafkaMember:
             for message in compress(messages, errors):
                 self._note(message, polled)
             messages = list(compress(messages, map(not_, errors)))
-        if messages:
+        polled.out_of_range = set(self._out_of_range)
+        if polled.rebalanced:
+            # librdkafka drops what it has prefetched at each rebalance, and goes back to the last record
+            # that it handed out. For a partition with none since its last seek it does not go back, and
+            # so skips records. Nothing that it gives from here on can be trusted without a new seek.
+            self._consumer.pause(self._consumer.assignment())
+            polled.ends.clear()
+        elif messages:
             polled.batch = _to_batch(messages, self._first_source)
         return polled
 
@@ -143,7 +156,7 @@ class KafkaMember:
         if error.code() == KafkaError._PARTITION_EOF:
             polled.ends[_place(message)] = message.offset()
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
-            polled.out_of_range.add(_place(message))
+            self._out_of_range.add(_place(message))
         elif error.code() not in _PASSING:
             polled.trouble = str(self._connection.unavailable("be read", error))
 

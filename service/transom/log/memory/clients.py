@@ -225,7 +225,9 @@ class MemoryMember:
             if target == self.id and place not in group.owners:
                 group.owners[place] = self.id
                 polled.assigned.add(place)
-        self.pause(polled.revoked)
+        polled.rebalanced = bool(polled.revoked or polled.assigned) or self.generation != group.generation
+        if polled.rebalanced:
+            self._positions.clear()
         self._owned = (self._owned - polled.revoked) | polled.assigned
         self.generation = group.generation
         return polled

@@ -1,0 +1,64 @@
+"""Workers come and go, and the rows stay those of one undisturbed worker."""
+
+import copy
+from collections import Counter
+
+import pytest
+
+from tests.kafka.harness import T0, wait_shared
+from tests.kafka.streams import as_tuples, closers, stream, tumbling_rows
+
+
+def add_regrouped(rig):
+    """A second pipeline `r` on the same input, which counts by the value of `v`."""
+    regrouped = rig.config["pipelines"]["r"] = copy.deepcopy(rig.pipeline)
+    regrouped["group_by"] = ["v"]
+    regrouped["output"]["topic"] = f"{rig.output}-r"
+    return regrouped["output"]["topic"]
+
+
+@pytest.mark.parametrize("protocol", ["classic", "consumer"])
+def test_going_from_one_to_three_to_two_workers_changes_no_row(rig, protocol):
+    rig.create(4)
+    if protocol == "consumer":
+        rig.config["kafka"]["client"] = {"group.protocol": protocol}
+    rig.pipeline["watermark"]["delay"] = "5s"
+    regrouped_output = add_regrouped(rig)
+    events = stream(60_000, 4)
+    pieces = (events[at : at + 100] for at in range(0, len(events), 100))
+
+    with rig.feeding(pieces):
+        first = rig.worker().start()
+        rig.wait_committed(1)
+        second, third = rig.worker().start(), rig.worker().start()
+        wait_shared([first, second, third], 3)
+        first.stop()
+        wait_shared([second, third], 2)
+    rig.send(closers(4))
+
+    expected = Counter((value["v"], T0 + (value["ts"] - T0) // 10_000 * 10_000) for _, _, value in events)
+    rig.rows(len(tumbling_rows(events)))
+    rig.rows(len(expected), regrouped_output)
+    second.stop()
+    third.stop()
+    assert as_tuples(rig.rows()) == tumbling_rows(events)
+    by_value = sorted(((it["v"], it["window_start"]), it["n"]) for it in rig.rows(topic=regrouped_output))
+    assert by_value == sorted(expected.items())
+    assert rig.read(rig.dead_letters) == []
+
+
+def test_workers_beyond_the_partitions_stand_by_ready(rig):
+    rig.create(1)
+    rig.pipeline["watermark"]["delay"] = "5s"
+    events = stream(6000, 1)
+    workers = [rig.worker().start() for _ in range(3)]
+    rig.send(events[:3000])
+    rig.wait_committed(3000)
+    wait_shared(workers, 1)
+    assert [worker.get("/readyz").status_code for worker in workers] == [200, 200, 200]
+
+    (owner,) = (worker for worker in workers if worker.status()["partitions"][0]["local"])
+    owner.stop()
+    rig.send(events[3000:] + closers(1))
+    rig.wait_committed(6001)
+    assert as_tuples(rig.rows()) == tumbling_rows(events)

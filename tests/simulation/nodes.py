@@ -1,0 +1,115 @@
+"""One simulated worker: the real pipeline, with a disk and a network that can fail under it."""
+
+from dataclasses import replace
+
+from transom.log.memory import MemoryLog
+from transom.log.port import AbortedError, WriterLostError
+from transom.problems import UnavailableError
+from transom.runtime.offline import AT_ONCE
+from transom.runtime.pipeline import Pipeline
+from transom.runtime.setup import Setup
+from transom.state.store import MemoryStore, StoreError
+
+COMMIT_STEPS = ("begin", "send", "send_offsets", "commit", "commit_reply", "store_write")
+
+
+class Crash(BaseException):
+    """The process is gone: nothing of it runs any more."""
+
+
+class Disk(MemoryStore):
+    def __init__(self, node):
+        super().__init__()
+        self.node = node
+
+    def write(self, changes, cleared=()):
+        self.node.before("store_write" if self.node.committing else "restore_write")
+        super().write(changes, cleared)
+        self.node.committing = False
+
+
+class Node:
+    def __init__(self, world, number):
+        self.world, self.chance = world, world.chance
+        self.identity = f"node-{number}"
+        self.disk = Disk(self)
+        self.backups = []
+        self.pipeline = self.leaving = None
+        self.stepping = self.committing = self.committed = False
+        self.cut_off = 0  # how many more of its calls will not reach the log
+
+    @property
+    def session(self):
+        return self.pipeline.session if self.pipeline else None
+
+    def start(self):
+        world, chance = self.world, self.chance
+        pace = replace(
+            AT_ONCE,
+            poll_records=chance.choice([1, 3, 7, 100]),
+            commit_after_ms=chance.choice([0, 0, 300]),
+            restore_records=chance.choice([1, 3, 100]),
+            peers_ms=chance.choice([0, 500]),
+            ahead_rows=chance.choice([4, 1000]),
+        )
+        log = MemoryLog(world.cluster, before=self.before)
+        setup = Setup(
+            world.config, world.plan, log, self.disk, self.identity, self.identity, world.clock, pace
+        )
+        self.pipeline = Pipeline(setup)
+        self.committing = False
+        self.cut_off = self.disk_failures = 0
+
+    def step(self, stop=False):
+        self.stepping = True
+        self.leaving = self.session  # a pipeline lets go of its session before the last commit
+        try:
+            busy = self.pipeline.stop() if stop else self.pipeline.step()
+            assert not self.pipeline.halted, self.pipeline.report.why
+        except Crash:
+            self.pipeline = None
+            return True
+        finally:
+            self.stepping = False
+        if stop:
+            self.pipeline = None
+        return busy
+
+    def before(self, call):
+        """Called before each of its calls to the log or the disk takes effect."""
+        world = self.world
+        if call == "commit_reply":
+            self.committing = self.committed = True
+        elif call in ("poll", "begin"):
+            self.committing = False
+        if not world.stormy:
+            return
+        if self.cut_off and not call.endswith("_write"):
+            self.cut_off -= 1
+            raise (WriterLostError if call == "commit_reply" else UnavailableError)("the network is down")
+        closing = self.session is not None and self.session._closing
+        if self.chance.random() < world.fault_rate * (2 if closing or call == "read" else 1):
+            self._fail(call, closing)
+
+    def _fail(self, call, closing):
+        world, fault = self.world, self.chance.choice(["crash", "zombie", "error"])
+        if fault == "crash" and call in (*COMMIT_STEPS, "read", "restore_write"):
+            world.fired[f"crash at {call}" if call in COMMIT_STEPS else "crash during a restore"] += 1
+            if closing:
+                world.fired["crash during a long close"] += 1
+            raise Crash
+        if fault == "zombie" and call in (*COMMIT_STEPS, "read", "committed", "offsets") and self.session:
+            world.freeze(self)
+        elif fault == "error" and call in ("send", "send_offsets", "commit"):
+            if call == "commit" and self.chance.random() < 0.5:
+                world.fired["unknown outcome, not committed"] += 1
+                raise WriterLostError("the commit timed out")
+            world.fired["abort"] += 1
+            raise AbortedError("the broker refused")
+        elif fault == "error" and call == "commit_reply":
+            world.fired["unknown outcome, committed"] += 1
+            raise WriterLostError("the reply was lost")
+        elif fault == "error" and call == "store_write" and self.disk_failures < 2:
+            world.fired["disk error"] += 1
+            self.disk_failures += 1
+            raise StoreError("input/output error")

@@ -1,0 +1,215 @@
+"""Up to three real workers on one log in memory, under faults. One seed decides everything."""
+
+import json
+import random
+from collections import Counter
+from contextlib import ExitStack
+from functools import partial
+from unittest import mock
+
+from tests.simulation import checks
+from tests.simulation.nodes import Node
+from tests.simulation.scenarios import CLOSER, SCENARIOS, compiled, records
+from transom.log.memory import MemoryCluster
+from transom.log.port import Write
+from transom.records import Encoded
+from transom.runtime import session
+from transom.windows.sliced.limits import Limits
+
+_SETTLING_STEPS = 3000
+
+
+class World:
+    def __init__(self, seed):
+        self.chance = chance = random.Random(seed)
+        self.scenario = list(SCENARIOS)[seed % len(SCENARIOS)]
+        self.pipeline, deployment = compiled(self.scenario)
+        self.config, self.plan = deployment.config, deployment.plans["p"]
+        self.now_ms = 1_800_000_000_000
+        self.cluster = MemoryCluster(self.clock)
+        self.group = self.cluster.groups[self.plan.group_id]
+        for topic in self.plan.topics.inputs:
+            self.cluster.create(topic, chance.randint(1, 3), {})
+        # Small enough, at times, that blocks are cut into chunks and exchange records into pieces.
+        small = {"max.message.bytes": "2500"} if chance.random() < 0.3 else {}
+        places = [place for topic in self.plan.topics.inputs for place in self.cluster.places(topic)]
+        if small:
+            width = max(place.partition for place in places) + 1
+            tasks = len(places) + (width if self.plan.regrouped else 0)
+            self.cluster.create(self.plan.topics.changelog, tasks, {**small, "cleanup.policy": "compact"})
+            if self.plan.regrouped:
+                self.cluster.create(self.plan.topics.exchange, width, small)
+        self.logs = {place: records(chance, place.partition, 30 // len(places)) for place in places}
+        self.nodes = [Node(self, number) for number in range(3)]
+        self.fault_rate = chance.choice([0.01, 0.03, 0.08])
+        self.stormy = True
+        self.fired = Counter()
+        self.counted = Counter()  # the records of every transaction that went through, by outcome
+        self.progress = checks.Progress(self)
+
+    def clock(self):
+        return self.now_ms
+
+    def run(self):
+        with ExitStack() as patches:
+            patches.enter_context(mock.patch.object(session, "commit", partial(self._commit, session.commit)))
+            if self.chance.random() < 0.5:
+                self._close_in_small_pieces(patches)
+            self.nodes[0].start()
+            while any(map(self._unfed, self.logs)):
+                self._turn()
+            for place in self.logs:
+                self.logs[place].append(CLOSER)
+                self._feed(place, 1)
+            for _ in range(self.chance.randrange(15)):
+                self._turn()
+            self._calm_down()
+        checks.check_outcome(self)
+
+    def _close_in_small_pieces(self, patches):
+        window = self.plan.window
+        if hasattr(window, "open_within"):
+            limits = Limits(10_000, 10**6, "top" in self.pipeline, close_rows=2)
+            tiny = lambda shelf, tasks, _: window.open_within(shelf, tasks, limits)  # noqa: E731
+            patches.enter_context(mock.patch.object(window, "open", tiny))
+        else:
+            patches.enter_context(mock.patch(f"{type(window).__module__}.CLOSE_ROWS", 4, create=True))
+
+    def _commit(self, commit, writer, member, store, *rest):
+        """Keeps the books of committed transactions, which a worker that dies cannot."""
+        node = store.node
+        tally = (node.session or node.leaving)._engine.work.outbox.tally
+        try:
+            node.committed = False
+            commit(writer, member, store, *rest)
+        finally:
+            if node.committed:
+                self.counted.update(tally.records)
+
+    def _unfed(self, place):
+        return self.logs[place][self.cluster.partition(place).end :]
+
+    def _feed(self, place, count):
+        some = self._unfed(place)[:count]
+        values = [json.dumps(it.value).encode() if isinstance(it.value, dict) else it.value for it in some]
+        encoded = Encoded([it.key.encode() for it in some], values)
+        self.cluster.write(Write(place.topic, encoded, place.partition), stamps=[None] * len(some))
+
+    def _turn(self):
+        chance = self.chance
+        self.now_ms += chance.randrange(200)
+        if chance.random() < 0.3:
+            self._feed(chance.choice(list(self.logs)), chance.randint(1, 6))
+        if chance.random() < 0.25:
+            self._disturb(chance.choice(self.nodes))
+        self._step_any()
+
+    def _step_any(self):
+        if self.chance.random() < 0.3:
+            self._time_out_members()
+        if free := [node for node in self.nodes if node.pipeline and not node.stepping]:
+            self.chance.choice(free).step()
+            self.progress.check()
+
+    def _disturb(self, node):
+        if node.pipeline is None:
+            self._start(node)
+            return
+        fault = self.chance.choice(
+            [
+                "clean stop",
+                "kill",
+                "session loss",
+                "network outage",
+                "clock jump",
+                "compaction",
+                "transaction time-out",
+            ]
+        )
+        if fault == "clean stop":
+            node.step(stop=True)
+        elif fault == "kill":
+            node.pipeline = None  # its membership and any open transaction stay until they time out
+        elif fault == "session loss" and node.session and node.session.member.id in self.group.members:
+            self._note_batch(node, "loss in mid-batch")
+            self.cluster.expel(self.group, node.session.member.id)
+        elif fault == "network outage":
+            node.cut_off = self.chance.randint(1, 6)
+        elif fault == "clock jump":
+            self.now_ms += self.chance.choice([-3_600_000, -5000, 5000, 60_000])
+        elif fault == "compaction" and self.plan.topics.changelog in self.cluster.topics:
+            self._compact()
+        elif not (fault == "transaction time-out" and self._time_out_transactions()):
+            return
+        self.fired[fault] += 1
+
+    def _note_batch(self, node, fault):
+        if node.session and node.session._engine.work.rows:
+            self.fired[fault] += 1
+
+    def _start(self, node):
+        disk = node.disk
+        node.backups.append(dict(disk.items))
+        fate = self.chance.random()
+        if fate < 0.25 and disk.items:
+            self.fired["lost disk"] += 1
+            disk.destroy()
+        elif fate < 0.5 and (older := [it for it in node.backups if it and it != disk.items]):
+            self.fired["stale disk"] += 1
+            disk.items = dict(self.chance.choice(older))
+        for other in self.nodes:
+            self._note_batch(other, "rebalance in mid-batch")
+        node.start()
+
+    def _compact(self):
+        """As on Kafka, a tombstone outlasts any restore that is under way."""
+        restoring = any(node.session and node.session.roster.restorer.pending for node in self.nodes)
+        for place in self.cluster.places(self.plan.topics.changelog):
+            self.cluster.partition(place).compact(drop_tombstones=not restoring)
+
+    def _time_out_members(self):
+        """Those whose worker died, or could not say that it left."""
+        alive = {node.session.member.id for node in self.nodes if node.session}
+        for member in sorted(self.group.members.keys() - alive):
+            self.cluster.expel(self.group, member)
+
+    def _time_out_transactions(self):
+        late = [name for name, producer in self.cluster.producers.items() if producer.transaction]
+        for name in late:
+            self.cluster.fence(name)
+        return late
+
+    def freeze(self, node):
+        """The node stands still in mid-step, for longer than its session, while the others go on."""
+        self.fired["zombie"] += 1
+        self.cluster.expel(self.group, node.session.member.id)
+        if idle := [other for other in self.nodes if other.pipeline is None]:
+            self._start(idle[0])
+        for _ in range(self.chance.randint(3, 10)):
+            self.now_ms += 200
+            if self.chance.random() < 0.1 and self._time_out_transactions():
+                self.fired["transaction time-out"] += 1
+            self._step_any()
+
+    def _calm_down(self):
+        self.stormy = False
+        self._time_out_transactions()
+        self._time_out_members()
+        if not any(node.pipeline for node in self.nodes):
+            self._start(self.nodes[0])
+        running = [node for node in self.nodes if node.pipeline]
+        quiet, busy = 0, True
+        for _ in range(_SETTLING_STEPS):
+            self.now_ms += 0 if busy else 600  # past every timer of the workers' paces
+            before = self._done()
+            busy = [node for node in running if node.step()]
+            self.progress.check()
+            quiet = quiet + (not busy) if self._done() == before else 0
+            if quiet == 4:
+                return
+        raise AssertionError(f"the workers never settle: {[node.pipeline.report.why for node in running]}")
+
+    def _done(self):
+        """Leases and idle watermarks are renewed for ever; these stop changing."""
+        written = [self.cluster.partition(place).end for place in self.cluster.places("out")]
+        return written, [self.progress.seen.get(place, (0,))[0] for place in self.logs]
