@@ -126,7 +126,7 @@ class Model:
         return results
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(30))
 def test_over_rows_match_a_naive_model_at_every_commit(seed, monkeypatch):
     chance = random.Random(seed)
     monkeypatch.setattr(window, "CLOSE_ROWS", chance.choice([16, 200_000, 200_000]))

@@ -48,8 +48,9 @@ class Program:
         self.arguments: dict[str, Compiled] = {}
         self.shifts: dict[str, Shift] = {}
         self.numberings: list[str] = []  # the labels of row_number calls
+        self.call_columns: dict[str, str] = {}  # by label: the name under which `entries` read a call
         self._calls: dict[tuple[Frame, bool], dict[str, exp.Expr]] = defaultdict(dict)
-        self.entries = self._compiled(settings.aggregates)  # over a record's columns and `#<label>`
+        self.entries = self._compiled(settings.aggregates)
 
         self.framed = [
             Framed(frame, Algebra(calls, self._schema, self._plugins))
@@ -86,15 +87,21 @@ class Program:
 
     def _entry(self, name: str, tree: exp.Expr) -> Compiled:
         rest, calls = split_calls(tree, self._is_call, prefix=f"#{name}:")
-        dtypes = {label: self._call(label.removeprefix("#"), call) for label, call in calls.items()}
-        # Compiled first with the calls named by their text, so that a message shows what was written.
-        spelled = {text_of(call): dtypes[label] for label, call in calls.items()}
-        if (
-            compile_expression(split_calls(tree, self._is_call)[0], {**self._schema, **spelled}).dtype
-            == pl.Null
-        ):
+        schema = dict(self._schema)
+        for place, call in calls.items():
+            # The column is named by the call's text, so that a message shows what was written.
+            label, text = place.removeprefix("#"), text_of(call)
+            while text in self._schema:
+                text += " "
+            self.call_columns[label] = text
+            schema[text] = self._call(label, call)
+            for node in rest.find_all(exp.Identifier):
+                if node.name == place and not node.quoted:
+                    node.set("this", text)
+        compiled = compile_expression(rest, schema)
+        if compiled.dtype == pl.Null:
             raise SqlError("the result is always NULL, and so has no type", "Use CAST(NULL AS ...).")
-        return compile_expression(rest, {**self._schema, **dtypes})
+        return compiled
 
     def _is_call(self, node: exp.Expr) -> bool:
         """Unknown functions count too: the algebra knows what to suggest for them."""

@@ -157,7 +157,10 @@ class Stepper:
         program = self._program
         columns = [records[GROUP], records[TIME], records[TIME].cast(pl.Datetime("ms")).alias("event_time")]
         columns += [records[argument].alias(name) for name, argument in program.passed.items()]
-        columns += [call.alias(f"#{call.name}") for some in calls for call in some if call.name != ERROR]
+        values = {
+            program.call_columns[call.name]: call for some in calls for call in some if call.name != ERROR
+        }
+        columns += [call.alias(name) for name, call in values.items()]
         errors = [some[ERROR] for some in calls if ERROR in some.columns and some[ERROR].count()]
         if errors:
             # The algebra names the call's label. Users know only its entry.
