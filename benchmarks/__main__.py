@@ -60,7 +60,7 @@ def measure(
         cluster = Cluster(bootstrap or cleanup.enter_context(local_broker()).bootstrap)
         runner = Runner(cluster, results, path, runs, cap)
         for workload, names in chosen:
-            runner.run(replace(workload, source=workload.source.scaled(scale)), names)
+            runner.run(workload.scaled(scale), names)
     report(path)
     raise typer.Exit(any(run.error for run in results.runs))
 

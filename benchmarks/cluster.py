@@ -41,9 +41,8 @@ class Cluster:
         self._admin = AdminClient(self._client)
         # Not the admin client, whose list_offsets goes on failing once it has met a topic with no leader.
         self._watcher = Consumer({**self._client, "group.id": "bench-reader"})
-        self._producer = Producer(
-            {**self._client, "enable.idempotence": True, "linger.ms": 2, "batch.size": 256 << 10}
-        )
+        batching = {"linger.ms": 2, "batch.size": 256 << 10, "queue.buffering.max.messages": 10 * _LOAD_SLICE}
+        self._producer = Producer({**self._client, **batching, "enable.idempotence": True})
 
     def topics(self, containing: str) -> dict[str, int]:
         """Names, with their numbers of partitions."""

@@ -45,8 +45,10 @@ class Runner:
     cap_s: float
 
     def run(self, workload: Workload, engines: Sequence[str]) -> None:
-        stage = Stage(self.cluster, workload)
+        whole = Stage(self.cluster, workload)
         for name in engines:
+            share = workload.shares.get(name)
+            stage = Stage(self.cluster, workload.scaled(share)) if share else whole
             self.results.forget(workload.name, name)
             self.results.set_ups[name] = ENGINES[name].set_up
             try:

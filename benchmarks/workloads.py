@@ -1,7 +1,7 @@
 """Every workload, as data."""
 
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 from benchmarks.data.events import DAY, HOUR, MINUTE, SECOND, Events
 from benchmarks.data.flights import Flights
@@ -21,8 +21,15 @@ class Workload:
     peers: tuple[str, ...] = ()
     spare_peers: tuple[str, ...] = ()
     """Able to run it, but run only when named."""
+    shares: dict[str, float] = field(default_factory=dict)
+    """Peers that get only this share of the keys and records, because a time cap cannot stop them."""
     long: bool = False
     """Run once, unless more runs are asked for."""
+
+    def scaled(self, scale: float) -> Self:
+        """A live feed sends only the records that it has time for, so it keeps them all."""
+        live = self.scenario in ("latency", "sigkill", "clean-stop")
+        return self if live else replace(self, source=self.source.scaled(scale))
 
 
 def _busy(millions: int, keys: int = 10_000, **settings: object) -> Events:
@@ -55,7 +62,15 @@ WORKLOADS = (
         "regrouped", "Regrouped into 50", _MAIN, Query(group_by="region", delay_ms=150 * SECOND), **_JVM
     ),
     Workload("avro", "Tumbling 60 s, Avro", replace(_MAIN, encoding="avro"), **_JVM),
-    Workload("sliding", "Sliding 1 h by 10 s, 10,000 keys", Events(2_000_000, 70 * MINUTE), _SLIDING, **_JVM),
+    # Flink reads far ahead, and cannot commit until it has fired every window of all that it has read.
+    Workload(
+        "sliding",
+        "Sliding 1 h by 10 s, 10,000 keys",
+        Events(2_000_000, 70 * MINUTE),
+        _SLIDING,
+        shares={"flink": 0.01},
+        **_JVM,
+    ),
     Workload(
         "million-keys", "Tumbling 60 s, 1 million keys", Events(4_000_000, 4 * MINUTE, 1_000_000), **_JVM
     ),
@@ -69,7 +84,13 @@ WORKLOADS = (
     Workload("bad-records", "1% bad records", replace(_SHORT, bad_share=0.01)),
     Workload("64-partitions", "64 partitions", replace(_SHORT, partitions=64)),
     Workload("few-keys-tumbling", "Tumbling 10 s, 100 keys", _FEW_KEYS, Query(size_ms=10 * SECOND)),
-    Workload("few-keys-sliding", "Sliding 1 h by 10 s, 100 keys", _FEW_KEYS, _SLIDING),
+    Workload(
+        "few-keys-sliding",
+        "Sliding 1 h by 10 s, 100 keys",
+        _FEW_KEYS,
+        _SLIDING,
+        spare_peers=("kafka-streams", "flink"),
+    ),
     Workload("10x-records", "10 million records, 10,000 keys", _busy(10), long=True),
     Workload("10x-keys", "10 million records, 100,000 keys", _busy(10, keys=100_000), long=True),
     Workload(

@@ -10,8 +10,8 @@ from transom.demo.broker import KAFKA_VERSION
 _JACKSON = "2.21.7"
 _SET_UP = (
     f"Kafka Streams {KAFKA_VERSION}: `exactly_once_v2`, RocksDB, one thread, typed decoding (Jackson with "
-    "Blackbird; Avro's binary decoder), 24-byte state values, lz4, a commit every 1 s (100 ms for latency "
-    f"and restore), `{' '.join(OPTIONS)}`."
+    "Blackbird; Avro's binary decoder), 24-byte state values in one store segment, lz4, a commit "
+    f"every 1 s (100 ms for latency and restore), `{' '.join(OPTIONS)}`."
 )
 
 
@@ -50,8 +50,9 @@ class KafkaStreams(JvmEngine):
             "properties": properties,
             "suppress": self.suppress,
             "encoding": job.source.encoding,
-            # Emitting on close reads the store, which must still hold a window when time jumps past it.
-            "retention_ms": query.size_ms + query.delay_ms + job.source.close_after_ms * (not self.suppress),
+            # The store opens a new RocksDB every half retention of event time, which in a backfill is
+            # every few moments unless the retention is long.
+            "retention_ms": 3650 * DAY,
         }
 
 

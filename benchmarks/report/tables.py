@@ -37,6 +37,7 @@ _FIGURES = {
     "times_healthz": "slower query ÷ /healthz",
     "peak_mib": "peak memory, MiB",
     "records_read": "records read",
+    "records_measured": "of those, after warm-up",
 }
 _SECTIONS = {
     "Throughput": ("throughput",),

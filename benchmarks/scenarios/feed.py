@@ -29,7 +29,7 @@ class Feed:
             worker.check_alive()
             upto = first + int((now_s - started_s) * self._rate)
             if upto > self._events.height:
-                raise RunError("the records ran out: use a larger --scale")
+                raise RunError("the live feed ran out of records")
             self._cluster.send(self._trial.job.input, self._events[self._sent : upto])
             self._sent_s[self._sent : upto] = now_s
             self._sent = upto
