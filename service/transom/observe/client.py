@@ -1,6 +1,7 @@
 """Asks a running worker over HTTP, for the commands that show its answers."""
 
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 import httpx
@@ -12,7 +13,12 @@ TIMEOUT_S = 15
 
 
 def ask_worker(
-    url: str, path: str, token: str | None, parameters: Mapping[str, str] | None = None
+    url: str,
+    path: str,
+    token: str | None,
+    parameters: Mapping[str, str] | None = None,
+    *,
+    exact_numbers: bool = False,
 ) -> dict[str, Any]:
     """The JSON object at `path`. `url` may lack its scheme, and may end in `/status`."""
     root = _root(url)
@@ -32,7 +38,7 @@ def ask_worker(
         problem = "refused the token" if token else "needs a token"
         raise UserError(f"The worker at {shown} {problem}. Pass its http.token as --token or TRANSOM_TOKEN.")
     try:
-        document = response.json()
+        document = response.json(parse_float=Decimal if exact_numbers else float)
     except ValueError:
         document = None
     if isinstance(document, dict) and response.is_success:

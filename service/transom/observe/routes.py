@@ -17,11 +17,12 @@ Reports = Callable[[], Sequence[PipelineReport]]
 Queries = Callable[[str, Mapping[str, str]], tuple[int, bytes]]
 
 _JSON = "application/json"
+_BYTES = "application/octet-stream"
 _HTML = "text/html; charset=utf-8"
 _TEXT = "text/plain; charset=utf-8"
 _METRICS = "text/plain; version=0.0.4; charset=utf-8"
 _CHALLENGE = {"WWW-Authenticate": 'Bearer realm="transom"'}
-_WHEEL = re.compile(r"/pipelines/([^/]+)/wheel")
+_WHEEL = re.compile(r"/pipelines/([^/]+)/wheel(/share)?")
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Routes:
     queries: Queries | None
     token: str | None = field(repr=False)
     is_loopback: bool
+    shares: Queries | None = None  # for other workers; gives a private format in place of JSON
 
     def answer(self, target: str, authorization: str) -> Reply:
         path, _, query = target.partition("?")
@@ -62,7 +64,7 @@ class Routes:
         if path == "/status":
             return Reply(200, _JSON, json.dumps(status_document(self.reports())).encode())
         if wheel := _WHEEL.fullmatch(path):
-            return self._wheel(unquote(wheel[1]), query)
+            return self._wheel(unquote(wheel[1]), query, is_peer=bool(wheel[2]))
         return refusal(
             404, "No such route. Try /, /status, /metrics, /healthz, /readyz or /pipelines/NAME/wheel."
         )
@@ -75,7 +77,7 @@ class Routes:
         matches = hmac.compare_digest(offered.strip(" ").encode("latin-1"), self.token.encode())
         return matches and scheme.lower() == "bearer"
 
-    def _wheel(self, pipeline: str, query: str) -> Reply:
+    def _wheel(self, pipeline: str, query: str, *, is_peer: bool) -> Reply:
         if not self.token and not self.is_loopback:
             return refusal(
                 403, "This worker listens beyond loopback, so wheel queries need http.token to be set."
@@ -83,7 +85,8 @@ class Routes:
         names = [report.name for report in self.reports()]
         if pipeline not in names:
             return refusal(404, f"No pipeline is named {pipeline!r}. This worker runs: {', '.join(names)}.")
-        if self.queries is None:
+        ask = self.shares if is_peer else self.queries
+        if ask is None:
             return refusal(
                 404, f"Pipeline {pipeline!r} has no wheel. Only `window.type: wheel` takes queries."
             )
@@ -92,8 +95,8 @@ class Routes:
         parameters = dict(pairs)
         if len(parameters) < len(pairs):
             return refusal(400, "A parameter is given twice. Give each once.")
-        status, body = self.queries(pipeline, parameters)
-        return Reply(status, _JSON, body)
+        status, body = ask(pipeline, parameters)
+        return Reply(status, _BYTES if is_peer and status == 200 else _JSON, body)
 
 
 def _probe(faults: Sequence[str]) -> Reply:

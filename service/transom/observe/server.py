@@ -28,7 +28,9 @@ _EVERY_REPLY = {
 
 
 @contextmanager
-def serve(settings: HttpSettings, reports: Reports, queries: Queries | None = None) -> Iterator[str]:
+def serve(
+    settings: HttpSettings, reports: Reports, queries: Queries | None = None, shares: Queries | None = None
+) -> Iterator[str]:
     """Answer HTTP in the background while the block runs. Gives the URL that it listens on."""
     if "host" not in settings.model_fields_set and (default := os.environ.get("TRANSOM_HTTP_HOST")):
         # The image sets this: a port on a container's loopback cannot be published.
@@ -36,7 +38,8 @@ def serve(settings: HttpSettings, reports: Reports, queries: Queries | None = No
     token = settings.token.get_secret_value() if settings.token else None
     try:
         family, _, _, _, address = _resolve(settings.host, settings.port)
-        server = _Server(family, address, Routes(reports, queries, token, ip_address(address[0]).is_loopback))
+        routes = Routes(reports, queries, token, ip_address(address[0]).is_loopback, shares)
+        server = _Server(family, address, routes)
     except (OSError, UnicodeError) as error:
         raise UserError(_cannot_listen(settings, error)) from None
     thread = threading.Thread(target=server.serve_forever, args=(0.1,), name="http", daemon=True)

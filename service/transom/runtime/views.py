@@ -17,7 +17,7 @@ class View:
     """One moment's committed state. Every task that has windows is in `marks` or in `elsewhere`."""
 
     shelf: ShelfView  # what the windows put there; may raise StoreError
-    marks: Mapping[int, int]  # the tasks that run here, and up to where each was told to emit
+    marks: Mapping[int, int]  # the tasks that run here, and their own watermarks
     elsewhere: Mapping[int, str | None]  # the others' owners' URLs; None when no worker can answer for one
     partitions: Mapping[int, int]  # each task's partition: of the exchange, when regrouped
 
@@ -34,7 +34,7 @@ def take_view(setup: Setup, roster: Roster) -> View:
         if seat.place in before and before[seat.place] is after.get(seat.place):
             (stored,) = snapshot.get([task_prefix(seat.number) + HEADER])
             if (header := decode(stored or b"", Header, "the local store")) is not None:
-                marks[seat.number] = header.emit_mark
+                marks[seat.number] = header.mark
                 continue
         notice = roster.notice(seat.place, now_ms)
         answers = notice.state not in ("away", "restoring") and notice.owner != setup.name

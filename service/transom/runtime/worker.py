@@ -4,7 +4,7 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from types import TracebackType
 from typing import Final, Self
@@ -12,6 +12,7 @@ from typing import Final, Self
 from transom.log.port import Log
 from transom.plan import Deployment
 from transom.runtime.pipeline import Pipeline
+from transom.runtime.queries import Reply, answer_peer, answer_query
 from transom.runtime.report import PipelineReport
 from transom.runtime.setup import Setup, memory_share
 from transom.state.directory import claim_slot
@@ -62,6 +63,12 @@ class Worker:
 
     def reports(self) -> list[PipelineReport]:
         return [pipeline.report for pipeline in self.pipelines.values()]
+
+    def query(self, pipeline: str, parameters: Mapping[str, str]) -> Reply:
+        return answer_query(self.pipelines[pipeline], parameters)
+
+    def share(self, pipeline: str, parameters: Mapping[str, str]) -> Reply:
+        return answer_peer(self.pipelines[pipeline], parameters)
 
     def _run(self, pipeline: Pipeline) -> None:
         try:

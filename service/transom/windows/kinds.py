@@ -7,6 +7,7 @@ from transom.windows.count import CountWindow
 from transom.windows.over import OverWindow
 from transom.windows.session import SessionWindow
 from transom.windows.sliced import SlicedWindow
+from transom.windows.wheel import WheelWindow
 
 KINDS: Mapping[str, Callable[[Blueprint], Window]] = {
     "tumbling": SlicedWindow,
@@ -16,6 +17,7 @@ KINDS: Mapping[str, Callable[[Blueprint], Window]] = {
     "session": SessionWindow,
     "count": CountWindow,
     "over": OverWindow,
+    "wheel": WheelWindow,
 }
 
 
