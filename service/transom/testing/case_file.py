@@ -88,7 +88,7 @@ class _Reading:
             self._refuse((), "this has an escape that is not valid Unicode", "write the character itself")
         elif (head := self._validated(_Head, data, ())) and (pipeline := self._pipeline(head)):
             steps = [self._step(index, head, pipeline.plan) for index in range(len(head.steps))]
-            if None not in steps and not any(step and step.action in _CHECKS for step in steps):
+            if not self._problems and not any(step and step.action in _CHECKS for step in steps):
                 fix = "add an `expect`, `expect_dead_letters` or `query` step"
                 self._refuse(("steps",), "this test checks nothing", fix)
             if not self._problems:

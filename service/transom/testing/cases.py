@@ -32,7 +32,7 @@ class Case:
 
 
 def run_case(case: Case) -> list[str]:
-    """Lines that tell of the first step that failed. None if all passed."""
+    """Lines that tell of the first step that failed. Empty if all passed."""
     run = _Run(case)
     for number, step in enumerate(case.steps, 1):
         try:
