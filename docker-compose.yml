@@ -6,7 +6,6 @@ name: transom
 
 x-transom: &transom
   image: transom:local
-  build: .
   pull_policy: never
   read_only: true
   cap_drop: [ALL]
@@ -53,6 +52,7 @@ services:
 
   worker-1:
     <<: *worker
+    build: {context: ., args: [BASE_IMAGE]}  # once, for every service that uses the image
     hostname: worker-1
     ports: ["127.0.0.1:9464:9464"]
 

@@ -36,9 +36,8 @@ def inspect(service):
 
 @pytest.fixture(scope="module", autouse=True)
 def playground():
-    run("docker", "build", "--build-arg", "BASE_IMAGE=stand-in/python", "--tag", "transom:local", ".")
     try:
-        compose("up", "--detach", "--no-build", "kafka", *WORKERS, "generator", "results", "prometheus")
+        compose("up", "--detach", "kafka", *WORKERS, "generator", "results", "prometheus")
         yield
     finally:
         print(compose("logs", "--tail", "25"))
