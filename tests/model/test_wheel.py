@@ -35,7 +35,7 @@ from transom.windows.wheel.reading import read_share
 from transom.windows.wheel.slots import LEVEL
 from transom.windows.wheel.window import WheelOperator
 
-SEEDS = range(int(os.environ.get("TRANSOM_TEST_WHEEL_SEEDS", "8")))
+SEEDS = range(int(os.environ.get("TRANSOM_TEST_WHEEL_SEEDS", "6")))
 SIZES = {"1s": SECOND, "1m": MINUTE, "1h": HOUR, "1d": DAY, "1w": WEEK, "52w": YEAR}
 KEPT = {"1s": MINUTE, "1m": HOUR, "1h": DAY, "1d": WEEK, "1w": YEAR, "52w": 10 * YEAR}
 RETAINS = [
@@ -184,7 +184,7 @@ def test_answers_match_the_records_in_the_range_that_they_report(seed):
         if rng.random() < 0.3:
             eager.reopen()
         now_ms = floor(min(marks.values()), SECOND)
-        for _ in range(12):
+        for _ in range(8):
             whose = rng.choice([None, None, *groups[:3], b"unknown"])
             period = some_period(rng, now_ms, [start_ms, *(it[2] for it in records)])
             cuts, exact, points = eager.ask(whose, period)

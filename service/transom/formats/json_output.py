@@ -32,6 +32,8 @@ class JsonEncoder:
             values = pl.DataFrame(columns).select(self._value)
         else:
             values = pl.DataFrame({"value": pl.Series([b"{}"] * frame.height, dtype=pl.Binary)})
+        if not values.to_series().null_count():  # the usual case needs no second plan
+            return values.hstack([pl.Series(ERROR, dtype=pl.String).clear(values.height)])
         failed = pl.when(pl.col("value").is_null()).then(pl.lit(_UNPRINTABLE))
         return values.with_columns(failed.alias(ERROR))
 

@@ -12,7 +12,7 @@ from transom.config.units import WEEK_MS
 from transom.problems import UnavailableError, UsageError
 from transom.windows.wheel.levels import MONDAY_MS, REST_START_MS, Ints, Retention, slot_start
 from transom.windows.wheel.reading import Reach, Share
-from transom.windows.wheel.slots import LEVEL, ROLLED
+from transom.windows.wheel.slots import LEVEL, ROLLED, where
 from transom.windows.wheel.tiling import Tiling
 
 MAX_POINTS: Final = 10_000
@@ -81,7 +81,7 @@ def answer(algebra: Algebra, retention: Retention, share: Share, period: Period)
     used &= (points >= 0) & (points < len(cuts_ms) - 1)
     if not used.any():
         return Answer(cuts_ms.tolist(), exact, [], None)
-    partials = slots.hstack([pl.Series(_POINT, points)]).filter(pl.Series(used))
+    partials = where(slots.hstack([pl.Series(_POINT, points)]), used)
     values = algebra.finish(algebra.merge(partials, [_POINT]))
     return Answer(cuts_ms.tolist(), exact, values.drop_in_place(_POINT).to_list(), values)
 

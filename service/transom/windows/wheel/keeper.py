@@ -97,7 +97,7 @@ class Keeper:
             if due.any():
                 swept += self._roll_up(where(seconds, due), sweep.mark, start, stop)
             if not due.all():
-                self._append(sweep.into, self._roller.merged(0, where(seconds, ~due)))
+                self._append(sweep.into, self._roller.distinct(where(seconds, ~due)))
         sweep.reached = stop
         if stop == HASHES:
             head.runs = [run for run in head.runs if run.table not in sweep.tables]

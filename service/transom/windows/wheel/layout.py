@@ -99,7 +99,9 @@ class Block:
         self._hashes, self._ends = index[:count], index[count:]
 
     def rows(self) -> pl.DataFrame:
-        hashes = np.repeat(self._hashes, np.diff(self._ends, prepend=0))
+        counts = self._ends.copy()
+        counts[1:] -= self._ends[:-1]
+        hashes = self._hashes.repeat(counts)
         return self._decode().insert_column(0, pl.Series(HASH, hashes))
 
     def rows_with(self, wanted: int) -> pl.DataFrame | None:

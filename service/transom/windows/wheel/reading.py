@@ -63,8 +63,9 @@ def read_share(algebra: Algebra, view: ShelfView, marks: Mapping[int, int], whos
     group = pl.Series([whose], dtype=pl.Binary)
     slots = _stacked(list(_with_hash(view, tables, 0 if whose is None else int(hashes_of(group)[0]))))
     if slots is not None:
-        is_wanted = slots.drop_in_place(GROUP).eq_missing(group)
-        slots = slots if is_wanted.all() else slots.filter(is_wanted)
+        groups = slots.drop_in_place(GROUP)
+        if groups.to_list().count(whose) < len(groups):  # another group has the same hash
+            slots = slots.filter(groups.eq_missing(group))
     return Share(reach, slots)
 
 

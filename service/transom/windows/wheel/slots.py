@@ -19,10 +19,8 @@ HASH: Final = "#hash"  # UInt32: the top of the group's stable hash; 0 for the n
 
 
 def where(rows: pl.DataFrame, mask: NDArray[np.bool_]) -> pl.DataFrame:
-    """`filter`, without the fixed cost of a plan when the mask is all one value."""
-    if mask.all():
-        return rows
-    return rows.filter(pl.Series(mask)) if mask.any() else rows.slice(0, 0)
+    """`filter`, without the fixed cost of a plan."""
+    return rows if mask.all() else rows[pl.Series(np.flatnonzero(mask).astype(np.uint32))]
 
 
 def having(rows: pl.DataFrame, name: str, values: NDArray[Any]) -> pl.DataFrame:
@@ -54,6 +52,16 @@ class Roller:
         """As `slots`, with one row for each group and START."""
         return self.slots(level, self.algebra.merge(partials, [GROUP, START], [pl.col(HASH).first()]))
 
+    def distinct(self, seconds: pl.DataFrame) -> pl.DataFrame:
+        """As `merged`, for seconds that came in several commits. Most did not, and need no grouping."""
+        marks = seconds[HASH].to_numpy().astype(np.int64) << 32 ^ seconds[START].to_numpy()
+        ordered = np.sort(marks)
+        repeats = ordered[1:][ordered[1:] == ordered[:-1]]
+        if not len(repeats):
+            return seconds
+        may_repeat = pl.Series(marks).is_in(pl.Series(repeats).implode()).to_numpy()
+        return pl.concat([where(seconds, ~may_repeat), self.merged(0, where(seconds, may_repeat))])
+
     def roll_up(self, wheels: pl.DataFrame | None, seconds: pl.DataFrame, mark: int) -> pl.DataFrame:
         """The wheels as they are at `mark`, given all their groups' newer seconds before it."""
         kept = []
@@ -81,7 +89,7 @@ class Roller:
         starts_ms = slots[START].to_numpy()
         staying = where(slots, starts_ms >= kept_from_ms)
         if level == 0 and staying.height:
-            staying = self.merged(0, staying)  # a second may have come in several commits
+            staying = self.distinct(staying)
         staying = having(staying, ROLLED, staying[START].to_numpy() < closed_ms)
         rising = where(slots, (starts_ms < closed_ms) & ~slots[ROLLED].to_numpy())
         if rising.is_empty():
