@@ -37,7 +37,8 @@ def local_broker() -> LocalKafka:
 class Cluster:
     def __init__(self, bootstrap: str) -> None:
         self.bootstrap = bootstrap
-        self._client = {"bootstrap.servers": bootstrap, "log_level": 3}
+        # Failures are raised. The log would only repeat, at the very end, that the broker has gone.
+        self._client = {"bootstrap.servers": bootstrap, "log_level": 2}
         self._admin = AdminClient(self._client)
         # Not the admin client, whose list_offsets goes on failing once it has met a topic with no leader.
         self._watcher = Consumer({**self._client, "group.id": "bench-reader"})

@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 
+from benchmarks.engines.names import ENGINES
 from benchmarks.report.targets import STREAMS, TARGETS, Target
 from benchmarks.results import Results
 from benchmarks.workloads import WORKLOADS
@@ -56,6 +57,8 @@ def markdown(results: Results) -> str:
     ]
     if results.scale != 1:
         parts.append(f"**This ran at scale {results.scale:g}. The targets are for scale 1.**")
+    if cold := _measured_from_start(results):
+        parts.append(f"**Too short to leave start-up out, so not fit for a ratio: {'; '.join(cold)}.**")
     measured = [(target, value) for target in TARGETS if (value := target.measured(results)) is not None]
     header = ["workload", "figure", "target", "measured", ""]
     parts += _section("Targets", header, [_target_row(*each) for each in measured])
@@ -77,6 +80,21 @@ def number(value: float) -> str:
     """Three significant digits: runs differ by more than the fourth."""
     rounded = float(f"{value:.3g}")
     return f"{rounded:,.0f}" if rounded >= 100 else f"{rounded:g}"
+
+
+def _measured_from_start(results: Results) -> list[str]:
+    whole = (
+        run
+        for run in results.runs
+        if run.figures.get("records_measured", -1) == run.figures.get("records_read")
+    )
+    return sorted(
+        {
+            f"{ENGINE_TITLES[run.engine]} on `{run.workload}`"
+            for run in whole
+            if not ENGINES[run.engine].needs_warm_up
+        }
+    )
 
 
 def _target_row(target: Target, value: float) -> list[str]:
