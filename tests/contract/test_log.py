@@ -260,6 +260,15 @@ def test_reading_trimmed_records_is_out_of_range_and_never_a_jump(bench):
     assert member.poll(10, 0.2).batch is None
 
 
+def test_an_assigned_partition_is_not_fetched_before_its_offset_is_known(bench):
+    bench.log.append(bench.write(b"a", b"b", b"c"))
+    bench.log.trim({bench.first: 2}).result()
+    member = bench.owner()
+    assert member.poll(10, 0.5).out_of_range == set()
+    member.read_from({bench.first: 2})
+    assert bench.drain(member, 3) == [(2, b"c")]
+
+
 def test_a_time_finds_the_first_record_from_then_on_or_else_the_end(bench):
     bench.log.append(bench.write(b"old"))
     time.sleep(0.01)

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from transom.columns import KEY, OFFSET, PARTITIONS_PER_TOPIC, ROW, SOURCE, STAMP
 from transom.log.kafka.connection import Connection, error_of
 from transom.log.port import Entry, Place, Polled
+from transom.problems import UnavailableError
 from transom.records import Batch
 
 _COMMITTED_ONLY = {
@@ -37,6 +38,7 @@ _CLASSIC_GROUP = {
 }
 # Spreads each topic by itself, so that input tasks and merge tasks are both shared evenly.
 _NEW_GROUP = {"group.remote.assignor": "range"}
+_SEEK_TRIES = 10
 # The client recovers from these by itself, and a lost assignment comes through its callback.
 _PASSING = (KafkaError._MAX_POLL_EXCEEDED, KafkaError._TRANSPORT, KafkaError._ALL_BROKERS_DOWN)
 
@@ -91,6 +93,7 @@ class KafkaMember:
         self._first_source = {topic: rank * PARTITIONS_PER_TOPIC for rank, topic in enumerate(topics)}
         self._polled = Polled()
         self._out_of_range: set[Place] = set()  # the client says so once, and never fetches these again
+        self._failed_seeks = 0
         self._member_id: str | None = None
         self._consumer.subscribe(
             list(topics), on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost
@@ -102,10 +105,14 @@ class KafkaMember:
 
     # The callbacks only take notes: one that raised would lose the records collected so far.
     def _assigned(self, consumer: Any, partitions: list[TopicPartition]) -> None:
-        # A task's offset comes from its changelog. Until `read_from`, any offset does that cannot fail.
-        parked = [TopicPartition(it.topic, it.partition, OFFSET_END) for it in partitions]
-        consumer.incremental_assign(parked)
+        # A task's offset comes from its changelog; until then the partition is paused at 0. It must never
+        # be at a logical offset such as the end: librdkafka repeats that look-up when its reply comes after
+        # a seek, and so jumps over records.
+        parked = [TopicPartition(it.topic, it.partition, 0) for it in partitions]
+        for partition in parked:
+            consumer.get_watermark_offsets(partition, cached=True)  # `pause` ignores a partition never named
         consumer.pause(parked)
+        consumer.incremental_assign(parked)
         self._member_id = consumer.memberid()
         self._polled.assigned |= _places(partitions)
         self._polled.rebalanced = True
@@ -129,6 +136,8 @@ class KafkaMember:
         return metadata if self._member_id and self._consumer.memberid() == self._member_id else None
 
     def poll(self, limit: int, wait_s: float) -> Polled:
+        if self._failed_seeks >= _SEEK_TRIES:
+            raise UnavailableError("the Kafka client has stopped fetching a partition")
         polled = self._polled = Polled()
         try:
             messages = self._consumer.consume(limit, wait_s)
@@ -168,7 +177,9 @@ class KafkaMember:
                 self._consumer.seek(partition)
             self._consumer.resume(partitions)
         except KafkaException as error:
+            self._failed_seeks += 1
             raise self._connection.unavailable("seek", error_of(error)) from None
+        self._failed_seeks = 0
 
     def pause(self, places: Collection[Place]) -> None:
         self._consumer.pause([TopicPartition(*place) for place in places])
