@@ -39,7 +39,7 @@ def event(key, seconds, v=1, partition=0, **fields):
     return partition, key, {"ts": T0 + round(seconds * 1000), "v": v, **fields}
 
 
-def _bytes(value):
+def as_bytes(value):
     if value is None or isinstance(value, bytes):
         return value
     return (value if isinstance(value, str) else json.dumps(value)).encode()
@@ -53,14 +53,15 @@ class WorkerProcess:
         self.rig = rig
         self.process = None
 
-    def start(self):
+    def start(self, launcher=("-m", "transom")):
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         http = {**self.rig.config.get("http", {}), "port": port, "advertise": self.url}
-        config = {**self.rig.config, "state": {"dir": str(self.state_dir)}, "http": http}
+        state = {**self.rig.config.get("state", {}), "dir": str(self.state_dir)}
+        config = {**self.rig.config, "state": state, "http": http}
         (self.directory / "config.yaml").write_text(json.dumps(config))
         with (self.directory / "log").open("a") as log:
-            command = [sys.executable, "-m", "transom", "run", str(self.directory / "config.yaml")]
+            command = [sys.executable, *launcher, "run", str(self.directory / "config.yaml")]
             self.process = subprocess.Popen(command, stdout=log, stderr=log)
         return self
 
@@ -155,7 +156,7 @@ class Rig:
         """Each event is (partition, key, value); text and bytes go as they are, all else as JSON."""
         producer = producer or Producer({**self.client, "enable.idempotence": True, **_ROOMY})
         for partition, key, value in events:
-            producer.produce(topic or self.input, _bytes(value), _bytes(key), partition)
+            producer.produce(topic or self.input, as_bytes(value), as_bytes(key), partition)
         assert producer.flush(60) == 0
 
     @contextmanager

@@ -22,6 +22,7 @@ def changed_entries(
         entries = shelf.take(task.seat.number, task.inventory, chunk_bytes)
         task.update(digest=task.inventory.digest)
         if entries or task.header != task.committed:
+            task.update(serial=task.header.serial + 1)
             changed.append((task, {**entries, HEADER: task.header.encode()}))
     return changed
 

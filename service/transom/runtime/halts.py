@@ -95,7 +95,7 @@ def moved_offset(place: Place, ours: int, theirs: int) -> HaltError:
     return HaltError(
         f"the group's offset for {place} was moved from {ours} to {theirs} from outside. "
         f"Go on from where the state stands with {_skip(place, ours)}, pass over records with a later "
-        f"`--to`, or start over with {_RESET}."
+        f"`--to`, or start over with {_RESET}. Deleting the consumer group undoes every such move."
     )
 
 

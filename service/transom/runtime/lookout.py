@@ -1,6 +1,8 @@
-"""What the loop learns without waiting for it: where partitions end, and what other workers have committed."""
+"""What the loop learns without waiting: where partitions end, and what other workers have committed."""
 
-from collections.abc import Collection, Mapping
+import time
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from msgspec import structs
@@ -13,6 +15,7 @@ from transom.runtime.stored import Notice, decode
 from transom.runtime.task import Seat, Task
 
 _SLOW_MS = 1000
+_ROWS_PER_MS = 25  # a commit of many rows may take this much longer
 
 
 def elapsed(since_ms: int | None, now_ms: int, period_ms: int) -> bool:
@@ -43,8 +46,21 @@ class EndWatch:
         self._probe: _Probe | None = None
         # Producers could not write while the broker was away: they get a whole timeout to catch up.
         self._trouble_at_ms = 0
+        self.was_away = False  # Kafka was, since the last look
+
+    @contextmanager
+    def timing(self, rows: int = 0) -> Iterator[None]:
+        """Around a call that blocks the loop, during which no question of ours can notice Kafka's absence."""
+        began = time.monotonic()
+        try:
+            yield
+        finally:
+            self.was_away |= (time.monotonic() - began) * 1000 > _SLOW_MS + rows / _ROWS_PER_MS
 
     def look(self, tasks: Mapping[Place, Task], now_ms: int) -> None:
+        if self.was_away:
+            self.was_away = False
+            self.doubt(tasks.values(), now_ms)
         try:
             self._ask(tasks, now_ms)
         except UnavailableError:

@@ -90,6 +90,7 @@ class Pipeline:
             return False
         try:
             self.session = Session(self.setup, self.report.totals)
+            self.session.roster.ends.was_away = self._trouble is not None
         except UnavailableError as error:
             self._note(str(error))
         self._tried_at_ms = self.setup.clock()

@@ -1,4 +1,4 @@
-"""The ways out of a halt: reset, skip and adopt. Each is planned first, and can be run again if interrupted."""
+"""The ways out of a halt: reset, skip and adopt. Each is planned first, and is safe to run again."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
@@ -197,8 +197,9 @@ def plan_adopt(log: Log, plan: Plan, kafka: KafkaSettings, *, allow_split_window
         return Repair(["no input has gained a partition"], None)
     if not plan.regrouped and not allow_split_windows:
         raise UserError(
-            "keys that have moved to a new partition can get two rows for a window that is open now, one from "
-            "each partition. Accept that with --allow-split-windows, or start over with `transom reset`."
+            "keys that have moved to a new partition can get two rows for a window that is open now, one "
+            "from each partition. Accept that with --allow-split-windows, or start over with "
+            "`transom reset`."
         )
     inputs = [seat for seat in seats.values() if seat.is_input]
     headers = _headers(log, plan, [seat.changelog for seat in inputs])

@@ -176,12 +176,15 @@ class Restorer:
             header, offset=max(header.offset, seat.origin.offset), mark=max(header.mark, seat.origin.mark)
         )
         inventory = take_inventory(store, seat.number)
-        behind = restoring.notice is not None and restoring.notice.offset > header.offset
+        # By serial too: a commit that only closed windows moved no offset, and must not be made again.
+        notice = restoring.notice
+        behind = notice is not None and (notice.offset > header.offset or notice.serial > header.serial)
         if behind or (header.epoch, header.digest) != (self._epoch, inventory.digest):
             self._doubt(restoring)
             return None
-        theirs = restoring.committed
-        if committed and theirs and restoring.notice is None and theirs.offset != header.offset:
+        # Whoever moves an exchange offset cannot mean it: the header's stands, and is committed again.
+        theirs = restoring.committed if seat.is_input else None
+        if committed and theirs and notice is None and theirs.offset != header.offset:
             raise halts.moved_offset(seat.place, header.offset, theirs.offset)
         return Task(seat, header, committed, inventory)
 

@@ -17,7 +17,7 @@ from transom.runtime.report import Totals
 from transom.runtime.roster import Roster
 from transom.runtime.setup import Setup
 from transom.runtime.task import RENEW_MS
-from transom.runtime.topics import read_limits, settle, verify_shapes
+from transom.runtime.topics import look_at_shapes, read_limits, settle
 
 _RULES_MS: Final = 30_000
 _FAILURES_WORTH_TELLING: Final = 3  # a rebalance alone aborts a commit or two
@@ -196,7 +196,8 @@ class Session:
         roster, engine = self.roster, self._engine
         self._busy = True
         if elapsed(self._verified_at_ms, now_ms, self._pace.probe_ms):
-            self._verify_topics(now_ms)
+            with roster.ends.timing():
+                self._verify_topics(now_ms)
         for task in roster.tasks.values():
             if task.header.arrived_at_ms != task.fallback.arrived_at_ms:
                 task.update(arrived_at_ms=now_ms)  # the silence starts once the exchange has the records
@@ -207,7 +208,9 @@ class Session:
         notices = {place: roster.notice(place, now_ms) for place in roster.publishable()}
         began = time.monotonic()
         try:
-            commit(self._writer, self.member, self._setup.store, engine.work.outbox.writes, changed, notices)
+            with roster.ends.timing(engine.work.rows + engine.work.outbox.tally.results):
+                writes = engine.work.outbox.writes
+                commit(self._writer, self.member, self._setup.store, writes, changed, notices)
         except (AbortedError, WriterLostError) as error:
             self._recover(error)
             return
@@ -299,14 +302,14 @@ class Session:
         """A command may have changed it while we were out of the group."""
         place = Place(self._plan.topics.manifest, 0)
         if not self._log.shapes([place.topic]):
-            raise halts.lost_manifest(place.topic)
+            raise SessionOverError("the manifest seems to be gone")
         end = self._log.offsets([place], "end").result()[place]
         if end != self._manifest_end and read_manifest(self._log, self._plan) != self.manifest:
             raise SessionOverError("the manifest has changed")
         self._manifest_end = end
 
     def _verify_topics(self, now_ms: int) -> None:
-        verify_shapes(self._plan, self.manifest, self._log.shapes(list(self.manifest.topics)))
+        look_at_shapes(self._log, self._plan, self.manifest)
         if elapsed(self._ruled_at_ms, now_ms, _RULES_MS):
             if read_limits(self._log, self._plan) != self._engine.packer.limits:
                 raise SessionOverError("a topic's max.message.bytes has changed")

@@ -37,6 +37,7 @@ class Progress(Document, frozen=True, kw_only=True):
 
     epoch: str  # the manifest's
     offset: int  # the next to read
+    serial: int = 0  # how many commits have changed it
     mark: int = NO_MARK  # its watermark
     given_mark: int = NO_MARK  # the highest watermark that records gave it, without raises for idleness
     raised_at_ms: int = 0  # when a record last raised its largest event time, or else when it began

@@ -21,7 +21,7 @@ from transom.state.blocks import BLOCK_BYTES
 
 _RECORD_OVERHEAD = 128  # of a batch and one record in it, beside key, value and headers
 _KEY_ROOM = 2048
-_CREATION_LOOKS = 30
+_CREATION_LOOKS = 20
 
 
 @dataclass(frozen=True)
@@ -119,6 +119,16 @@ def verify_shapes(plan: Plan, manifest: Manifest, shapes: Mapping[str, TopicShap
             raise halts.resized(topic, stored.partitions, shapes[topic].partitions, is_input=is_input)
 
 
+def look_at_shapes(log: Log, plan: Plan, manifest: Manifest) -> None:
+    """A broker may not have heard of a topic that is new, so one that seems gone is looked for again."""
+    internal = manifest.topics.keys() - set(plan.topics.inputs)
+    for _ in range(_CREATION_LOOKS):
+        if (shapes := log.shapes(list(manifest.topics))).keys() >= internal:
+            break
+        time.sleep(0.1)
+    verify_shapes(plan, manifest, shapes)
+
+
 def has_run(log: Log, plan: Plan, shapes: Mapping[str, TopicShape]) -> bool:
     changelog = places_of(plan.topics.changelog, shapes) if plan.topics.changelog in shapes else []
     if any(log.offsets(changelog, "end").result().values()):
@@ -147,8 +157,8 @@ def settle(log: Log, plan: Plan, kafka: KafkaSettings) -> tuple[Manifest, Limits
     manifest = read_manifest(log, plan) if plan.topics.manifest in shapes else None
     if manifest is not None:
         verify_settings(plan, manifest)
+        look_at_shapes(log, plan, manifest)
         shapes = find_topics(log, plan)  # the manifest may be newer than our first look
-        verify_shapes(plan, manifest, shapes)
     shapes = make_topics(log, plan, kafka, shapes)
     limits = read_limits(log, plan)
     if manifest is None:
