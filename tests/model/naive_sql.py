@@ -76,11 +76,11 @@ def parse_entry(text):
     return _CALL.sub(named, text), calls
 
 
-def entries(aggregates, compute):
-    """Each result column, given how to compute one call."""
+def entries(aggregates, compute, row=()):
+    """Each result column, given how to compute one call. In over windows an entry may name the row's own."""
     parsed = {name: parse_entry(text) for name, text in aggregates.items()}
     return {
-        name: value_of(text, {alias: compute(call) for alias, call in calls.items()})
+        name: value_of(text, dict(row) | {alias: compute(call) for alias, call in calls.items()})
         for name, (text, calls) in parsed.items()
     }
 
@@ -137,6 +137,7 @@ _PLAIN = {
     "avg": lambda values: float(sum(values)) / len(values),
     "variance": lambda values: statistics.variance(map(float, values)) if len(values) > 1 else None,
     "stddev": lambda values: statistics.stdev(map(float, values)) if len(values) > 1 else None,
+    "squares": lambda values: sum(value * value for value in values),  # the scenarios' plug-in
     "first": lambda values: values[0],
     "last": lambda values: values[-1],
 }

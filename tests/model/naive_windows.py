@@ -139,7 +139,7 @@ class Over(Kind):
 
     def row(self, run, at):
         columns = {name: value for name, value in run[at].row.items() if name != "key"}
-        return columns | entries(self.aggregates, lambda call: self.value(call, run, at))
+        return columns | entries(self.aggregates, lambda call: self.value(call, run, at), run[at].row)
 
     def value(self, call, run, at):
         if call.name == "row_number":

@@ -7,6 +7,7 @@ from tests.model.naive import Raise, Record
 
 NOW_MS = 1_900_000_000_000
 HOUR_MS = 3_600_000
+FUNCTIONS = {"squares": "tests.model.scenarios:Squares"}
 KINDS = ("tumbling", "sliding", "cumulative", "calendar", "session", "count", "over", "wheel")
 SHAPES = ("pipeline", "partition", "key", "regrouped", "topics")
 
@@ -32,6 +33,7 @@ BOUNDED = (
     "approx_percentile(f, 0.9)",
     "top_k(city, 2)",
     "top_k(v, 2, price)",
+    "squares(v)",
     "count(*) FILTER (WHERE v > 1)",
     "first(id) FILTER (WHERE city = 'Oslo')",
 )
@@ -49,6 +51,22 @@ FRAMES = (
 # Shortly before 1970, a new year, and a change of clocks in each of the zones.
 STARTS_MS = (-12_000, 1_767_225_588_000)
 CALENDAR_STARTS_MS = (1_767_052_800_000, 1_774_569_600_000, 1_792_627_200_000, 1_772_755_200_000)
+
+
+class Squares:
+    result_type = "int"
+
+    def start(self):
+        return 0
+
+    def add(self, state, value):
+        return state + value * value
+
+    def merge(self, left, right):
+        return left + right
+
+    def result(self, state):
+        return state
 
 
 @dataclass(frozen=True)
@@ -69,6 +87,8 @@ def scenario(random, kind, shape, poll_records):
     pipeline = _pipeline(random, kind, shape, tick_ms)
     # Regrouped count windows take records in the order that they cross the exchange.
     is_racy = kind == "count" and shape in ("regrouped", "topics")
+    if is_racy and shape == "topics":
+        pipeline["window"].pop("expire_after", None)  # it would wait for the topic that stays empty
     drawn = Scenario(pipeline, 1 if is_racy else random.choice([1, 2, 2, 3]), poll_records, [])
     start_ms = random.choice(CALENDAR_STARTS_MS if kind == "calendar" else STARTS_MS)
     places = drawn.places[:1] if is_racy else drawn.places

@@ -18,20 +18,21 @@ from hypothesis import strategies as st
 
 from tests.model import naive
 from tests.model.naive import Raise, Record
-from tests.model.scenarios import KINDS, NOW_MS, SHAPES, Scenario, scenario
+from tests.model.scenarios import FUNCTIONS, KINDS, NOW_MS, SHAPES, Scenario, scenario
+from transom.columns import END_MARK
 from transom.log.port import Place
 from transom.plan import deployment_from
 from transom.records import Encoded
 from transom.runtime.offline import AT_ONCE, Offline
 
-EXAMPLES = int(os.environ.get("TRANSOM_TEST_EXAMPLES", "3"))
+EXAMPLES = int(os.environ.get("TRANSOM_TEST_EXAMPLES", "5"))
 CASES = [(kind, shape) for kind in KINDS for shape in SHAPES if (kind, shape) != ("wheel", "key")]
 
 
 class Comparison:
     def __init__(self, drawn):
         self.pipeline = drawn.pipeline
-        deployment = deployment_from({"pipelines": {"test": drawn.pipeline}})
+        deployment = deployment_from({"functions": FUNCTIONS, "pipelines": {"test": drawn.pipeline}})
         self.plan = deployment.pick(None)
         widths = dict.fromkeys(self.plan.topics.inputs, drawn.partitions)
         pace = replace(AT_ONCE, poll_records=drawn.poll_records)
@@ -50,7 +51,7 @@ class Comparison:
             self.counts.update(stopped.report.totals.records)
         elif isinstance(action, Raise):
             self.worker.catch_up()
-            self.worker.raise_watermarks(*[action.mark_ms] * (action != Raise()))
+            self.worker.raise_watermarks(min(action.mark_ms, END_MARK))
             self.worker.catch_up()
             for log in self.logs.values():
                 log.append(action)

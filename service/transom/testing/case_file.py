@@ -9,20 +9,20 @@ from pydantic import Field, PlainValidator
 from ruamel.yaml.nodes import Node
 
 from transom.config.document import Document
-from transom.config.units import BadValueError, parse_instant_ms
+from transom.config.units import BadValueError
 from transom.config.validation import validate
 from transom.config.values import AnyText, Count, Duration, Section, Text
 from transom.config.yaml_text import compose, read_text
 from transom.plan import Plan
 from transom.problems import Problem, SettingPath, UsageError
 from transom.testing.cases import Case, Step
-from transom.testing.driver import MAX_PARTITIONS, address, answer_columns
+from transom.testing.driver import MAX_PARTITIONS, address, answer_columns, instant_ms
 from transom.testing.isolation import Isolated, WhichPipelineError, isolate
 from transom.testing.matching import shape_problems
 from transom.testing.values import exact_scalar, struct_of, to_json
 
 S = TypeVar("S", bound=Section)
-_Instant = Annotated[int, PlainValidator(parse_instant_ms)]
+_Instant = Annotated[int, PlainValidator(instant_ms)]
 _Reason = Literal[
     "too_large", "decode", "bad_field", "bad_time", "future", "expression", "no_key", "late", "bad_result"
 ]

@@ -61,13 +61,16 @@ class PipelineDriver:
         if not 1 <= partitions <= MAX_PARTITIONS:
             raise UsageError(f"partitions: use from 1 to {MAX_PARTITIONS}")
         self._plan, self._partitions = config.plan, partitions
-        self._now_ms = wall_clock_ms() if clock is None else _parsed(parse_instant_ms, clock)
+        self._now_ms = wall_clock_ms() if clock is None else _parsed(instant_ms, clock)
         widths = dict.fromkeys(self._plan.topics.inputs, partitions)
         self._offline = Offline(config.config, self._plan, widths, lambda: self._now_ms)
+        self._finished = False
         self._earlier_counts: Counter[str] = Counter()  # a worker's own start again at a restart
 
     def send(self, *records: Mapping[str, object]) -> None:
         """Each has `value` (None is a tombstone) or `raw`, and may have `key`, `partition` and `topic`."""
+        if self._finished and self._plan.settings.late.policy == "place_in_oldest_window":
+            raise UsageError("send: after `finish` no window is open to place a record in; use `watermark`")
         try:
             addressed = [address(record, self._plan, self._partitions) for record in records]
         except BadValueError as error:
@@ -87,7 +90,7 @@ class PipelineDriver:
 
     def watermark(self, time: Instant) -> None:
         """Raise every partition's watermark to this."""
-        self._offline.raise_watermarks(_parsed(parse_instant_ms, time))
+        self._offline.raise_watermarks(_parsed(instant_ms, time))
         self._offline.catch_up()
 
     def restart(self, *, lose_disk: bool = False) -> None:
@@ -96,6 +99,7 @@ class PipelineDriver:
 
     def finish(self) -> None:
         """Close every window, as at the end of a replay."""
+        self._finished = True
         self._offline.raise_watermarks()
         self._offline.catch_up()
 
@@ -134,6 +138,13 @@ class PipelineDriver:
     def why(self) -> str:
         """What the next window waits for, as `transom status` would say."""
         return self._offline.pipeline.report.why
+
+
+def instant_ms(value: object) -> int:
+    time_ms = parse_instant_ms(value)
+    if not parse_instant_ms("0001-01-01") <= time_ms <= parse_instant_ms("9999-12-31"):
+        raise BadValueError("this time is outside the years 1 to 9999", "write a number in milliseconds")
+    return time_ms
 
 
 def answer_columns(plan: Plan) -> dict[str, ColumnType]:

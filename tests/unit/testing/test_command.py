@@ -130,6 +130,7 @@ MISTAKES = [
     (HEAD + "  - finish", 8, "must be a mapping"),
     (HEAD + "  - finish: false", 8, "can only be true"),
     (HEAD + "  - restart: true", 8, "lose_disk"),
+    (HEAD + "  - watermark: 999999999999999", 8, "outside the years"),
     (HEAD + "  - wait: 5", 8, "unit"),
     (HEAD + "  - wait: 5s\n    expect: []", 8, "a step does one thing"),
     (HEAD + "  - expect: [{}]\n    expect: []", 9, "already given on line 8"),

@@ -93,6 +93,13 @@ def test_a_mistake_is_a_user_error_and_sends_nothing(mistake, message):
     assert driver.results() == []
 
 
+def test_a_record_cannot_be_placed_once_every_window_is_closed():
+    driver = PipelineDriver(PIPELINE | {"late": {"policy": "place_in_oldest_window"}})
+    driver.finish()
+    with pytest.raises(UserError, match="no window is open"):
+        driver.send(record(1, 1))
+
+
 def test_the_driver_imports_neither_pytest_nor_testcontainers():
     code = "import sys; sys.modules.update(pytest=None, testcontainers=None); import transom.testing"
     subprocess.run([sys.executable, "-c", code], check=True)
