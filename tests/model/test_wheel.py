@@ -98,9 +98,14 @@ class Tasks:
             [filled.get(at, totals([])) for at in range(len(found.cuts_ms) - 1)],
         )
 
-    def wheels(self):
-        blocks = self.shelf.get(0, block_keys(self.shelf, 0, WHEELS))
-        return pl.concat([Block(block).rows() for block in blocks])
+    def slots(self):
+        """(task, group, level, start) of all that has left the write-ahead area."""
+        return [
+            (task, *slot)
+            for task in self.tasks
+            for block in self.shelf.get(task, block_keys(self.shelf, task, WHEELS))
+            for slot in Block(block).rows()[GROUP, LEVEL, START].rows()
+        ]
 
 
 def some_period(rng, now_ms, times_ms):
@@ -184,6 +189,7 @@ def test_answers_match_the_records_in_the_range_that_they_report(seed):
         if rng.random() < 0.3:
             eager.reopen()
         now_ms = floor(min(marks.values()), SECOND)
+        assert set(Counter(eager.slots()).values()) <= {1}
         for _ in range(8):
             whose = rng.choice([None, None, *groups[:3], b"unknown"])
             period = some_period(rng, now_ms, [start_ms, *(it[2] for it in records)])
@@ -200,7 +206,6 @@ def test_answers_match_the_records_in_the_range_that_they_report(seed):
 
     eager.settle([], dict.fromkeys(marks, END_MARK))
     assert eager.ask(None, Period())[1:] == (True, [totals([it[3] for it in records])])
-    assert not eager.wheels().select(GROUP, LEVEL, START).is_duplicated().any()
     slots = defaultdict(list)
     for name in levels:
         for task, group, time_ms, v in records:
@@ -255,10 +260,27 @@ def test_a_group_with_a_record_in_every_slot_holds_213_and_its_older_total():
     tasks.limits = Limits(2**20, patience=10**6)
     tasks.reopen()
     tasks.settle([], {0: now_ms})
-    levels = Counter(tasks.wheels().filter(pl.col(GROUP) == b"a")[LEVEL])
+    levels = Counter(level for _, group, level, _ in tasks.slots() if group == b"a")
     assert levels == {0: 60, 1: 60, 2: 24, 3: 7, 4: 52, 5: 10, REST: 1}
     assert len(tasks.shelf.items) == 2  # the head and one block: nothing waits
     assert tasks.ask(b"a", Period())[2] == [totals([1] * len(times_ms))]
+
+
+def test_a_roll_up_too_large_for_one_commit_resumes_after_reopening_and_makes_each_slot_once():
+    tasks = Tasks(Limits(4000, 10_000), tasks=[0])
+    groups = [b"k%d" % n for n in range(100)]
+    tasks.settle([(0, group, T0, 1) for group in groups], {0: T0 + SECOND})
+    seconds = [(0, group, T0 + at, 2) for group in groups for at in (SECOND, MINUTE)]
+    marks, commits = {0: T0 + HOUR}, 1
+    tasks.commit(seconds, marks)
+    while tasks.commit([], marks):
+        commits += 1
+        tasks.reopen()
+        assert tasks.ask(None, Period())[2] == [totals([1, 2, 2] * 100)]
+    assert commits > 2
+    assert Counter(slot[2:] for slot in tasks.slots()) == dict.fromkeys(
+        [(0, T0 + SECOND), (0, T0 + MINUTE), (1, T0)], 101
+    )
 
 
 def test_time_that_passes_without_records_reads_and_writes_no_slots():
