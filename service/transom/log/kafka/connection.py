@@ -53,6 +53,8 @@ class Connection:
             "socket.keepalive.enable": True,
             "reconnect.backoff.max.ms": 2000,
             "enable.metrics.push": False,
+            # A client that asked a lagging broker about a new topic would believe it for five minutes.
+            "topic.metadata.refresh.interval.ms": 10_000,
         }
         servers = {"bootstrap.servers": self.bootstrap, "allow.auto.create.topics": False}
         return {**common, **defaults, **self.client, **fixed, **servers}

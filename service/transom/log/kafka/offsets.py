@@ -75,7 +75,18 @@ class Asker:
                 raise KafkaException(KafkaError(KafkaError.LEADER_NOT_AVAILABLE))
             return found | at(max(point, 0)) if isinstance(point, int) else found
 
-        return self._ask("list offsets", question)
+        def insisting() -> dict[Place, int]:
+            try:
+                return question()
+            except KafkaException as error:
+                if error_of(error).code() == KafkaError._TIMED_OUT:
+                    raise
+            # The client keeps what it last heard of a topic, though that broker had not heard of it yet.
+            for topic in {place.topic for place in places}:
+                self._consumer.list_topics(topic, REQUEST_S)
+            return question()
+
+        return self._ask("list offsets", insisting)
 
     def committed(self, group: str, places: Collection[Place]) -> Answer[dict[Place, Committed]]:
         def question() -> dict[Place, Committed]:
