@@ -6,7 +6,7 @@ UV ?= $(BIN)/uv
 COMPILE = $(UV) pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
 
 .DEFAULT_GOAL := help
-.PHONY: help install demo test test-containers lint format bench requirements
+.PHONY: help install demo test test-containers chaos soak lint format bench requirements
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-14s%s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -21,6 +21,12 @@ test: $(READY) ## run the tests, on all cores
 
 test-containers: $(READY) ## build and run the image and Compose on a private Docker engine; needs root
 	tests/containers/run $(ARGS)
+
+chaos: $(READY) ## strike three workers and three brokers with 100 faults, and check every result
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+soak: $(READY) ## run on ever-new keys for 20 minutes, and check that nothing grows
+	$(BIN)/python -m tests.chaos.soak $(ARGS)
 
 lint: $(READY) ## check style, types and layers
 	$(BIN)/ruff check .
