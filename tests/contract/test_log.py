@@ -1,4 +1,4 @@
-"""One set of rules for both logs: what holds on Kafka must hold in memory, or the simulation proves nothing."""
+"""One set of rules for both logs: the simulation proves only as much as the two agree."""
 
 import time
 import uuid

@@ -36,5 +36,5 @@ def read_all(
                 deadline = time.monotonic() + patience_s
             elif left and time.monotonic() > deadline:
                 raise UnavailableError(
-                    f"{min(left)} cannot be read to its end: a transaction is open on it, or its broker is away"
+                    f"{min(left)} cannot be read to its end: a transaction is open, or its broker is away"
                 )

@@ -9,6 +9,8 @@ from transom.config.settings import PipelineSettings
 from transom.problems import Problem, SettingPath
 
 _COMPACTED: Final = {"cleanup.policy": "compact"}
+# Kafka never compacts the segment that it is writing, and a restore reads all of that.
+_SOON: Final = {"segment.bytes": str(64 * 2**20), "segment.ms": "3600000"}
 # Retention must never take what the merge stage has yet to read: the worker trims the exchange itself.
 _KEPT: Final = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 
@@ -58,7 +60,7 @@ class Topics:
             ("output", self.output, "any", {}),
             ("updates", self.updates, "any", {}),
             ("dead letters", self.dead_letters, "any", {}),
-            ("changelog", self.changelog, per_task, _COMPACTED),
+            ("changelog", self.changelog, per_task, _COMPACTED | _SOON),
             ("manifest", self.manifest, "1", _COMPACTED),
             ("exchange", self.exchange, largest, _KEPT),
         ]

@@ -55,7 +55,7 @@ def why_open(settings: PipelineSettings, roster: Roster, notices: dict[Place, No
     if roster.waits_for_minimum:
         subject = "The next window waits for"
     else:
-        subject = f"Each {settings.watermark.scope} closes its own windows (watermark.scope); the slowest partition is"
+        subject = f"Under watermark.scope {settings.watermark.scope}, the slowest windows wait for"
     stands = "no watermark yet" if notice.mark == NO_MARK else "its input closed"
     if shown_mark(notice.mark) is not None:
         stands = f"the lowest watermark, {iso_text(notice.mark)},"

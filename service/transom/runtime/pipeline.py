@@ -141,7 +141,7 @@ class Pipeline:
         elif not session.member.joined:
             state, why = "joining", f"Joining the consumer group {self.setup.plan.group_id}."
         elif roster.restorer.pending and roster.restorer.trouble:
-            why = f"The restore waits for an earlier owner's transaction or for Kafka: {roster.restorer.trouble}."
+            why = f"The restore waits for Kafka, or for an open transaction: {roster.restorer.trouble}."
         self.report = replace(
             self.report,
             state=state,

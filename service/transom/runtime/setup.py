@@ -26,7 +26,7 @@ class Pace:
     commit_within_ms: int = 1000  # under a backlog
     commit_rows: int = 500_000
     commit_bytes: int = 48 * 2**20
-    restore_records: int = 64  # changelog records in one slice of a restore
+    restore_records: int = 256  # changelog records in one slice of a restore
     probe_ms: int = 1000  # between two questions about the topics' ends and shapes
     peers_ms: int = 100  # between two readings of the other workers' notices
     retry_ms: int = 500

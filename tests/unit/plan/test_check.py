@@ -33,7 +33,8 @@ def test_check_prints_the_plan_the_topics_and_the_acls_but_no_secret(transom):
     assert (code, err) == (0, "")
     assert "window tumbling, size 10s" in lines
     assert "columns window_start timestamp, window_end timestamp, key string, n int" in lines
-    assert "changelog transom.p.changelog as many as the input cleanup.policy=compact" in lines
+    needs = "cleanup.policy=compact segment.bytes=67108864 segment.ms=3600000"
+    assert f"changelog transom.p.changelog as many as the input {needs}" in lines
     assert "TransactionalId transom.p. prefixed Write" in lines
     assert "hunter2" not in out
 

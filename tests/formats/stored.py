@@ -1,0 +1,155 @@
+"""A pipeline stopped in mid-stream, as a file: its topics, its group's offsets and its RocksDB store.
+
+`python -m tests.formats.stored` writes the file for the current format version. Once a version is
+released, its file never changes.
+"""
+
+import base64
+import json
+import lzma
+import random
+import tempfile
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from tests.model.naive import Record
+from tests.simulation.scenarios import SCENARIOS, compiled, records
+from transom.log.memory import MemoryCluster, MemoryLog
+from transom.log.memory.partition import Run
+from transom.log.port import Committed, Place, Write
+from transom.plan import deployment_from
+from transom.records import Encoded
+from transom.runtime.offline import AT_ONCE
+from transom.runtime.pipeline import Pipeline
+from transom.runtime.setup import Setup
+from transom.runtime.stored import FORMAT
+from transom.state.rocks import RocksStore
+
+NOW_MS = 1_800_000_000_000
+FOLDER = Path(__file__).parent
+EVERY_AGGREGATE = [
+    *("count(*)", "count(v)", "sum(v)", "min(v)", "max(v)", "avg(v)", "variance(v)", "stddev(v)", "stats(v)"),
+    *("first(v)", "last(v)", "min_by(v, g)", "max_by(v, g)", "count(DISTINCT v)", "percentile(v, 0.9)"),
+    *("median(v)", "approx_count_distinct(v)", "approx_percentile(v, 0.5)", "top_k(v, 2)", "top_k(v, 2, g)"),
+    *("collect(v)", "collect(v, 2)", "sum(v) FILTER (WHERE g = 1)", "sum(v * 1.5)", "sum(v / 2)"),
+]
+
+
+def _text(data):
+    return None if data is None else base64.b64encode(data).decode()
+
+
+def _data(text):
+    return None if text is None else base64.b64decode(text)
+
+
+def start(pipeline, cluster, store):
+    deployment = deployment_from({"pipelines": {"p": pipeline}})
+    log, pace = MemoryLog(cluster), replace(AT_ONCE, trim_ms=10**9)
+    return Pipeline(
+        Setup(deployment.config, deployment.plans["p"], log, store, "w", "w", cluster.clock, pace)
+    )
+
+
+def feed(cluster, place, some):
+    values = [json.dumps(it.value).encode() if isinstance(it.value, dict) else it.value for it in some]
+    cluster.write(Write(place.topic, Encoded([it.key.encode() for it in some], values), place.partition))
+
+
+def catch_up(worker):
+    while worker.step():
+        pass
+
+
+def output(cluster):
+    return [json.loads(it.value) for place in cluster.places("out") for it in cluster.entries(place)[0]]
+
+
+def dump_cluster(cluster):
+    def partition(place):
+        entries, end = cluster.entries(place)
+        return {"end": end, "records": [[it.offset, _text(it.key), _text(it.value)] for it in entries]}
+
+    topics = {
+        name: {
+            "id": topic.id,
+            "cleanup": min(topic.rules.cleanup),
+            "partitions": [*map(partition, cluster.places(name))],
+        }
+        for name, topic in cluster.topics.items()
+    }
+    return {
+        "topics": topics,
+        "offsets": [[*at, *it] for at, it in cluster.groups["transom.p"].offsets.items()],
+    }
+
+
+def load_cluster(dumped):
+    cluster = MemoryCluster(lambda: NOW_MS)
+    for name, topic in dumped["topics"].items():
+        cluster.create(name, len(topic["partitions"]), {"cleanup.policy": topic["cleanup"]})
+        cluster.topics[name].id = topic["id"]
+        for partition, held in zip(cluster.topics[name].partitions, topic["partitions"], strict=True):
+            for offset, key, value in held["records"]:
+                partition.append(Run([offset], [_data(key)], [_data(value)], [NOW_MS], [()], None))
+            partition.end = held["end"]
+    for topic, index, offset, metadata in dumped["offsets"]:
+        cluster.groups["transom.p"].offsets[Place(topic, index)] = Committed(offset, metadata)
+    return cluster
+
+
+def load_store(files, path):
+    path.mkdir()
+    for name, content in files.items():
+        (path / name).write_bytes(_data(content))
+    return RocksStore(path, 2**20)
+
+
+def read(version):
+    return json.loads(lzma.decompress((FOLDER / f"version-{version}.json.xz").read_bytes()))
+
+
+def _capture(pipeline, path):
+    chance = random.Random(7)
+    cluster = MemoryCluster(lambda: NOW_MS)
+    for topic in pipeline["input"]["topics"]:
+        cluster.create(topic, 2, {})
+    places = [place for topic in pipeline["input"]["topics"] for place in cluster.places(topic)]
+    logs = {
+        place: [it for it in records(chance, place.partition, 24) if isinstance(it.value, dict)]
+        for place in places
+    }
+    with closing(RocksStore(path, 2**20)) as store:
+        worker = start(pipeline, cluster, store)
+        for place, log in logs.items():
+            feed(cluster, place, log[:10])
+        catch_up(worker)
+        for place, log in logs.items():
+            feed(cluster, place, log[10:14])
+        worker.step()  # when regrouped, this leaves records in the exchange that no merge task has read
+        worker.stop()
+    # RocksDB's own LOG holds paths, and no state.
+    files = {it.name: _text(it.read_bytes()) for it in path.iterdir() if not it.name.startswith("LOG")}
+    stopped = dump_cluster(cluster)
+    closer = Record("closer", {"ts": 10**11, "v": 0, "g": 0})
+    rest = [[*place, [[it.key, it.value] for it in [*log[14:], closer]]] for place, log in logs.items()]
+    return {"pipeline": pipeline, **stopped, "store": files, "rest": rest}
+
+
+def main():
+    pipelines = {name: compiled(name)[0] for name in SCENARIOS if "idle" not in name}
+    aggregates = {f"a{number}": call for number, call in enumerate(EVERY_AGGREGATE)}
+    window = {"type": "sliding", "size": "20s", "slide": "10s", "fill_empty": "10s"}
+    pipelines["every aggregate"] = {
+        **pipelines["tumbling, regrouped"],
+        "window": window,
+        "aggregates": aggregates,
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        captured = {name: _capture(pipeline, Path(folder, name)) for name, pipeline in pipelines.items()}
+    (FOLDER / f"version-{FORMAT}.json.xz").write_bytes(lzma.compress(json.dumps(captured).encode()))
+
+
+if __name__ == "__main__":
+    main()
