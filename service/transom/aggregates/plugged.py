@@ -9,7 +9,7 @@ import polars as pl
 
 from transom.aggregates.accumulator import Accumulator, Argument, Columns, Finished
 from transom.aggregates.plugin_data import conform, pack, unpack
-from transom.aggregates.plugins import PLUGIN_FAILURES, Plugin, describe
+from transom.aggregates.plugins import Plugin, describe
 from transom.columns import OFFSET, SOURCE, TIME
 
 
@@ -89,7 +89,9 @@ class Plugged(Accumulator):
         for group in groups:
             try:
                 value, failure = work(group) if group else None, None
-            except PLUGIN_FAILURES as error:
+            except KeyboardInterrupt:
+                raise
+            except BaseException as error:  # `sys.exit`, a cancelled task and a Rust panic are no `Exception`
                 value, failure = None, f"the plug-in {self.function} failed: {describe(error)}"
             values.append(value)
             failures.append(failure)

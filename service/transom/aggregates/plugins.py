@@ -10,7 +10,7 @@ import polars as pl
 from transom.problems import Problem, SettingsError
 
 # A plug-in that calls `sys.exit` has failed like any other.
-PLUGIN_FAILURES = (Exception, SystemExit)
+_FAILURES = (Exception, SystemExit)
 
 _METHODS = ("start", "add", "merge", "result")
 _TYPES: Mapping[str, pl.DataType] = {
@@ -58,7 +58,7 @@ def load_plugins(functions: Mapping[str, str]) -> dict[str, Plugin]:
         try:
             plugin = pkgutil.resolve_name(target)()
             flaw = _flaw(plugin)
-        except PLUGIN_FAILURES as error:
+        except _FAILURES as error:
             fix = "Write package.module:Class. It must be installed or on PYTHONPATH, and take no arguments."
             problems.append(Problem(("functions", name), f"cannot load {target}: {describe(error)}", fix))
             continue
@@ -84,7 +84,7 @@ def describe(error: BaseException) -> str:
     """A plug-in's exception as short, valid text."""
     try:
         text = f"{type(error).__name__}: {error}"
-    except PLUGIN_FAILURES:
+    except _FAILURES:
         text = type(error).__name__
     return text[:500].encode(errors="backslashreplace").decode()
 

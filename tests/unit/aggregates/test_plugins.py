@@ -69,6 +69,10 @@ def endless():
     return state
 
 
+def panic(*_):
+    raise pl.exceptions.PanicException("index out of bounds")
+
+
 def fail(*_):
     raise ValueError("no \ud800")
 
@@ -78,6 +82,7 @@ def fail(*_):
     [
         *[({method: fail}, "ValueError: no \\ud800") for method in ("start", "add", "merge", "result")],
         ({"add": lambda *_: sys.exit(3)}, "SystemExit"),
+        ({"merge": panic}, "PanicException: index out of bounds"),
         ({"add": lambda state, x: state.append(x)}, "add returned None"),
         ({"add": lambda *_: {1}}, "holds a set"),
         ({"add": lambda *_: Counter()}, "holds a Counter"),
