@@ -62,6 +62,21 @@ def test_a_guid_may_come_in_a_header_or_before_the_datum(registry, batch_from):
     assert frame.select("v", REASON).rows() == [(1, None), (2, None), (1, None)]
 
 
+def test_a_header_counts_wherever_its_record_falls_in_a_batch(registry, batch_from):
+    plain, headers = serialized(registry, V1, {"ts": T0, "v": 1}), []
+    swapped = record(a="int", b="int", c="int", d="int", e="int", v="int", ts="int")
+    twin = serialized(registry, swapped, {"a": 0, "b": 0, "c": 0, "d": 0, "e": -1, "v": 2, "ts": 9}, headers)
+    assert twin == plain[:5] + datum(V1, {"ts": 2, "v": 9})
+    decoder = registry_decoder(registry.url, FIELDS, batch_from=batch_from)
+    decode(decoder, [plain])
+    assert decode(decoder, [plain, twin, None, plain], [[], headers, headers, []])["v"].to_list() == [
+        1,
+        2,
+        None,
+        1,
+    ]
+
+
 def test_a_registry_without_guids_does_not_block_a_value_that_looks_like_one():
     with StandInRegistry(guids=False) as registry:
         assert decode(registry_decoder(registry.url, FIELDS), [b"\1" * 30])[REASON].to_list() == ["decode"]

@@ -56,8 +56,6 @@ class AvroDecoder:
             for row in suspects.tolist():
                 if rejection := self._read_one(run.writer, values[row], run.skip, row, odd):
                     rejections[row] = rejection
-        if self._writers.notice_headers(batch, list(rejections)):
-            return self.decode(batch, now_ms)
         found = {
             path: _cells(
                 [piece for piece in columns.pieces if piece.path == path], columns.suspect, odd[path]

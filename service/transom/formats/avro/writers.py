@@ -1,6 +1,6 @@
 """Which schema each record was written with, and where its datum starts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
@@ -64,15 +64,12 @@ class FileWriter:
     ) -> list[Run]:
         return [Run(self._writer, rows, 0)]
 
-    def notice_headers(self, batch: Batch, rows: Sequence[int]) -> bool:
-        return False
-
 
 class RegistryWriters:
     """Confluent's framing: an id or a GUID, before the datum or in a header, which wins.
 
-    Reading every record's headers would double the cost of decoding. They are read for a batch's first record
-    and wherever the prefix is in doubt, and for all records once one has turned out to hold an id.
+    Every record's headers are looked at: a datum whose id is in a header may well look like a prefix and
+    another datum.
     """
 
     def __init__(self, settings: RegistrySettings) -> None:
@@ -80,7 +77,6 @@ class RegistryWriters:
         self._known: dict[SchemaId, Writer] = {}
         self._misses: dict[SchemaId, Rejection] = {}
         self._misses_since_ms = 0
-        self._headers_in_use = False
 
     def runs(
         self, batch: Batch, buffer: Buffer, rows: Ints, starts: Ints, sizes: Ints, now_ms: int
@@ -90,27 +86,17 @@ class RegistryWriters:
         # The magic byte and the id as one number, which is below 2**32 when the magic byte is 0.
         prefixes = (buffer.words_at(starts).byteswap() >> 24).view(np.int64)
         prefixes[(sizes < _ID_BYTES) | (prefixes >= 2**32)] = -1
+        headers = _id_headers(batch)
+        if headers:
+            prefixes[np.isin(rows, list(headers))] = -1
         groups = _grouped(prefixes, rows)
-        doubtful = [
-            row for prefix, some in groups.items() if prefix not in self._known for row in some.tolist()
-        ]
-        self.notice_headers(batch, [int(rows[0]), *doubtful])
-        if self._headers_in_use:
-            return self._runs_one_by_one(batch, rows)
-        runs = self._runs_one_by_one(batch, groups.pop(-1)) if -1 in groups else []
+        runs = self._runs_one_by_one(batch, groups.pop(-1), headers) if -1 in groups else []
         return runs + [Run(self._writer(prefix), some, _ID_BYTES) for prefix, some in groups.items()]
 
-    def notice_headers(self, batch: Batch, rows: Sequence[int]) -> bool:
-        """Whether these rows are the first to show that ids come in headers."""
-        if self._headers_in_use or all(_header(batch, row) is None for row in rows):
-            return False
-        self._headers_in_use = True
-        return True
-
-    def _runs_one_by_one(self, batch: Batch, rows: Ints) -> list[Run]:
+    def _runs_one_by_one(self, batch: Batch, rows: Ints, headers: Mapping[int, bytes]) -> list[Run]:
         groups: dict[tuple[bytes, bool], list[int]] = {}
         for row in rows.tolist():
-            header = _header(batch, row) if self._headers_in_use else None
+            header = headers.get(row)
             mark = header or batch.values[row] or b""
             prefix = mark[: _GUID_BYTES if mark[:1] == b"\1" else _ID_BYTES]
             groups.setdefault((prefix if prefix < b"\2" else b"", header is None), []).append(row)
@@ -147,11 +133,15 @@ def open_writers(settings: InputSettings, registry: RegistrySettings | None) -> 
     return RegistryWriters(registry)
 
 
-def _header(batch: Batch, row: int) -> bytes | None:
-    for name, value in batch.headers(row):
-        if name == _HEADER:
-            return value or None
-    return None
+def _id_headers(batch: Batch) -> dict[int, bytes]:
+    """By row. Of several, the first counts."""
+    return {
+        row: value
+        for row, headers in enumerate(map(batch.headers, range(len(batch.values))))
+        if headers
+        for name, value in reversed(headers)
+        if name == _HEADER and value
+    }
 
 
 def _grouped(keys: Ints, rows: Ints) -> dict[int, Ints]:
