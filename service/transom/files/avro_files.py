@@ -6,13 +6,13 @@ datum goes to the same guarded reader as one from a topic.
 
 import io
 import json
-import zlib
 from collections.abc import Iterator
 from typing import Any, Final
 
 import fastavro
-from fastavro.read import BLOCK_READERS, HEADER_SCHEMA
+from fastavro.read import HEADER_SCHEMA
 
+from transom.files.avro_codecs import MAX_BLOCK_BYTES, TOO_BIG, unpacked
 from transom.files.chunks import Chunk, in_chunks
 from transom.files.streams import Stream
 from transom.formats.avro.datum import DatumReader
@@ -21,9 +21,6 @@ from transom.formats.avro.schema import parse_schema
 from transom.formats.scalars import UnfitError, as_text
 from transom.formats.screening import Rejection
 from transom.problems import UserError
-
-_MAX_BLOCK_BYTES: Final = 64 * 2**20
-_TOO_BIG: Final = "a block is too large: the limit is 64 MiB"
 
 
 def _as_text(value: object) -> str | None:
@@ -55,8 +52,8 @@ class _Bounded:
         self._stream = stream
 
     def read(self, size: int) -> bytes:
-        if not 0 <= size <= _MAX_BLOCK_BYTES:
-            raise ValueError(_TOO_BIG)
+        if not 0 <= size <= MAX_BLOCK_BYTES:
+            raise ValueError(TOO_BIG)
         return self._stream.read(size)
 
 
@@ -85,11 +82,10 @@ def _datums(stream: Stream) -> Iterator[dict[str, object]]:
     header: Any = fastavro.schemaless_reader(file, HEADER_SCHEMA)
     reader = DatumReader(parse_schema(header["meta"]["avro.schema"]))
     codec = header["meta"].get("avro.codec", b"null").decode()
-    if codec not in BLOCK_READERS:
-        raise ValueError(f"its codec is {codec!r}")
     while not stream.at_end():
         count: Any = fastavro.schemaless_reader(file, "long")
-        block = _inflated(file) if codec == "deflate" else BLOCK_READERS[codec](file)
+        packed: Any = fastavro.schemaless_reader(file, "bytes")
+        block = io.BytesIO(unpacked(codec, packed))
         size = len(block.getvalue())
         if file.read(len(header["sync"])) != header["sync"] or not 0 <= count <= size:
             raise ValueError("a block is damaged or cut short")
@@ -100,11 +96,3 @@ def _datums(stream: Stream) -> Iterator[dict[str, object]]:
             yield datum
         if block.tell() != size:
             raise ValueError("a block holds more than its records")
-
-
-def _inflated(file: Any) -> io.BytesIO:
-    packed: Any = fastavro.schemaless_reader(file, "bytes")
-    data = zlib.decompressobj(-15).decompress(packed, _MAX_BLOCK_BYTES + 1)
-    if len(data) > _MAX_BLOCK_BYTES:
-        raise ValueError(_TOO_BIG)
-    return io.BytesIO(data)

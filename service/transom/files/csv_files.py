@@ -30,6 +30,7 @@ class CsvFile:
         self._header: Header = find_header(stream.name, stream.head, wanted)
         self._places = column_paths(stream.name, self._header, wanted)
         self._mark: str | None = None
+        self._guessed: str | None = None  # a number whose point was taken as decimal without proof
         self._size = 0
 
     def chunks(self) -> Iterator[Chunk]:
@@ -102,19 +103,30 @@ class CsvFile:
             if not self._wanted or pl.String not in self._wanted.get(path, [pl.String])
         }
         numeric = [path for path, cells in typed.items() if self._is_numeric(path, cells)]
-        self._mark = self._mark or decimal_mark([typed[path] for path in numeric])
-        # Semicolons are what a spreadsheet writes where the comma is the decimal mark.
-        in_doubt = self._mark is None and self._header.separator == ";" and not self._warnings
-        if in_doubt and (number := ambiguous_point([typed[path] for path in numeric])):
-            self._warnings.append(
-                f"Warning: the point in {number} was read as a decimal point. "
-                "If it separates thousands, export the file without thousands separators."
-            )
+        if self._mark is None:
+            self._learn_mark([typed[path] for path in numeric], lines[0])
         columns |= typed | {path: plain_numbers(typed[path], self._mark) for path in numeric}
         values = _nested(columns).struct.json_encode().cast(pl.Binary).to_list()
         if flaws:
             values = [b"" if line in flaws else value for line, value in zip(lines, values, strict=True)]
         return Chunk(values, lines, flaws=flaws)
+
+    def _learn_mark(self, columns: Sequence[pl.Series], line: int) -> None:
+        self._mark = decimal_mark(columns)
+        if self._mark == "," and self._guessed:
+            raise self._broken(
+                line,
+                f"the rows from here on have decimal commas, but {self._guessed} above was read as a "
+                "fraction, so the results so far are wrong; export the file without thousands separators",
+            )
+        if self._mark is None and self._guessed is None:
+            self._guessed = ambiguous_point(columns)
+            # Semicolons are what a spreadsheet writes where the comma is the decimal mark.
+            if self._guessed and self._header.separator == ";":
+                self._warnings.append(
+                    f"Warning: the point in {self._guessed} was read as a decimal point. "
+                    "If it separates thousands, export the file without thousands separators."
+                )
 
     def _is_numeric(self, path: FieldPath, cells: pl.Series) -> bool:
         if not self._wanted:

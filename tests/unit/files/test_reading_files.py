@@ -6,6 +6,7 @@ import tracemalloc
 from datetime import UTC, datetime
 from decimal import Decimal
 
+import cramjam
 import fastavro
 import pytest
 
@@ -126,8 +127,29 @@ def test_csv_from_a_spreadsheet_reads_as_the_clean_file(read, text):
     assert read(text) == CLEAN
 
 
+def packed_as(codec, pack):
+    """The container with its one block packed otherwise."""
+    source, file = io.BytesIO(container()), io.BytesIO()
+    header = fastavro.schemaless_reader(source, fastavro.read.HEADER_SCHEMA)
+    count, block = (fastavro.schemaless_reader(source, kind) for kind in ("long", "bytes"))
+    header["meta"]["avro.codec"] = codec.encode()
+    for kind, value in (
+        (fastavro.read.HEADER_SCHEMA, header),
+        ("long", count),
+        ("bytes", bytes(pack(block))),
+    ):
+        fastavro.schemaless_writer(file, kind, value)
+    return file.getvalue() + header["sync"]
+
+
 @pytest.mark.parametrize(
-    "content", [container(), container("deflate"), container("xz"), gzip.compress(container())], ids=len
+    "content",
+    [
+        *map(container, ("null", "deflate", "snappy", "bzip2", "xz")),
+        packed_as("zstandard", cramjam.zstd.compress),
+        gzip.compress(container()),
+    ],
+    ids=len,
 )
 def test_an_avro_container_reads_by_its_own_schema(read, content):
     assert read(content) == CLEAN
@@ -135,6 +157,12 @@ def test_an_avro_container_reads_by_its_own_schema(read, content):
 
 def test_a_comma_that_may_mean_thousands_or_a_fraction_is_not_guessed(read):
     assert read("ts;price\n2026-01-01;1,200\n2026-01-01;3\n", REASON) == [("bad_field",), (None,)]
+
+
+def test_decimal_commas_that_show_only_after_a_point_was_read_stop_the_file(read, monkeypatch):
+    monkeypatch.setattr("transom.files.csv_files.CHUNK_ROWS", 1)
+    with pytest.raises(UserError, match=r"line 3: .* 1\.200 above was read as a fraction"):
+        read("ts\tprice\n2026-01-01\t1.200\n2026-01-01\t3,5\n")
 
 
 def test_a_word_for_no_value_is_null_in_a_number_and_text_in_a_string(read):
@@ -188,6 +216,10 @@ def test_an_endless_line_is_too_large_and_is_not_held_in_memory(read):
         (b"PK\x03\x04...", "Excel workbook"),
         (container()[:-20], "cannot be read as Avro after 0 records"),
         (container() + b"\x02" + b"\xfe" * 7 + b"\x01", "the limit is 64 MiB"),
+        (container("snappy").replace(b"Oslo", b"Oslu"), "does not match its checksum"),
+        (packed_as("snappy", lambda _: b"\xff\xff\xff\xff\x0f" + bytes(9)), "the limit is 64 MiB"),
+        (packed_as("zstandard", lambda _: cramjam.zstd.compress(bytes(2**26 + 1), 1)), "the limit is 64 MiB"),
+        (packed_as("rar", bytes), "its codec is 'rar'"),
         (endless_array(), "claims too many items"),
     ],
     ids=lambda value: ascii(value[:12]),
