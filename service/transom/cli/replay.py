@@ -3,7 +3,7 @@
 import logging
 import os
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 from typing import IO, Annotated
 
@@ -36,21 +36,21 @@ def replay(
     from transom.replay.running import Replay
     from transom.replay.summary import summary
 
-    deployment = load(config)
+    stdout = sys.stdout
+    with redirect_stdout(sys.stderr):  # what a plug-in prints is no result
+        deployment = load(config)
     plan = deployment.pick(pipeline)
     options, topics = FileOptions(file, envelope, key_field), plan.settings.input.topics
     # The worker's log speaks of topics and offsets. The summary says the same of the file.
     logging.getLogger("transom").setLevel(logging.CRITICAL)
     try:
-        with ExitStack() as stack:
+        with redirect_stdout(sys.stderr), ExitStack() as stack:
             records = stack.enter_context(open_records(options, plan.settings.input))
             routes = Routes.of_envelopes(records.chunks(), topics) if envelope else Routes.single(topics)
             letters = stack.enter_context(_create(dead_letters, config, Path(file))) if dead_letters else None
-            run = Replay(deployment.config, plan, routes, sys.stdout.buffer, letters)
+            run = Replay(deployment.config, plan, routes, stdout.buffer, letters)
             # Results on the same terminal would tear the bar, and show progress themselves.
-            run.run(
-                with_progress(records, records.chunks(), shown=not sys.stdout.isatty()), keep_open=keep_open
-            )
+            run.run(with_progress(records, records.chunks(), shown=not stdout.isatty()), keep_open=keep_open)
     except OSError as error:
         # Python flushes stdout once more as it exits, which must not fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -164,3 +164,45 @@ def test_any_name_can_be_the_key_field(name):
     assert totals(replay([event("a", 1) | {name: "k"}], "--key-field", name)) == [(0, "k", 1)]
     Path("in.csv").write_text(f"ts,v,{name}\n{T0},1,k\n")
     assert totals(transom("replay", "config.yaml", "in.csv", "--key-field", name)) == [(0, "k", 1)]
+
+
+class Chatty:
+    result_type = "int"
+
+    def __init__(self):
+        print("loaded")
+
+    def start(self):
+        print("started")
+        return 0
+
+    def add(self, state, value):
+        return state + value
+
+    merge = add
+
+    def result(self, state):
+        return state
+
+
+def test_what_a_plug_in_prints_stays_out_of_the_results():
+    write_config(aggregates={"total": "chatty(v)"})
+    config = json.loads(Path("config.yaml").read_text()) | {"functions": {"chatty": f"{__name__}:Chatty"}}
+    Path("config.yaml").write_text(json.dumps(config))
+    write_lines("in.jsonl", [event("a", 1, 2)])
+    result = transom("replay", "config.yaml", "in.jsonl", *KEYED)
+    assert totals(result) == [(0, "a", 2)]
+    assert result.stderr.startswith("loaded\nstarted\n")
+
+
+@pytest.mark.parametrize("group_by", [["key"], []])
+def test_a_wheel_replays_its_emitted_levels(group_by):
+    window = {"type": "wheel", "emit_levels": ["1m", "1h"]}
+    result = replay(
+        [event("a", 1), event("a", 2, 2), event("a", 70, 4)], *KEYED, window=window, group_by=group_by
+    )
+    assert [(row["level"], row["total"]) for row in rows_of(result.stdout)] == [
+        ("1m", 3),
+        ("1m", 4),
+        ("1h", 7),
+    ]
