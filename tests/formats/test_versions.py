@@ -57,10 +57,15 @@ def test_a_pipeline_resumes_from_every_released_format(version, name, disk, tmp_
 
 
 def contents(cluster, store):
-    """All but the leases in the offsets' metadata, which are renewed before the exchange is first read."""
+    """All but the leases in the offsets' metadata, which are renewed before the exchange is first read,
+    and how far the checkpoints reach, which a restore moves over markers."""
     dumped, keys = stored.dump_cluster(cluster), list(store.keys(b"", b"\xff"))
     offsets = [(*at, json.loads(metadata)["format"]) for *at, metadata in dumped["offsets"]]
-    return dumped["topics"], offsets, keys, store.get(keys)
+    values = [
+        json.loads(it)["format"] if key[:1] == b"p" else it
+        for key, it in zip(keys, store.get(keys), strict=True)
+    ]
+    return dumped["topics"], offsets, keys, values
 
 
 def newer(document):
