@@ -70,6 +70,9 @@ def _read(token: str, rules: TimeRules) -> int:
         formatted = _from_format(token, rules.format, rules.zone)
         if formatted is not None:
             return formatted
+        if token.isdigit() and len(token) == _digits_in(rules.format):
+            # As a number, 202613010000 would be a time in 1976.
+            raise UnfitError(f"is not a date in the format {rules.format!r}; check `time.format`")
     if (number := exact_number(token)) is not None:
         return _from_number(number, rules.unit)
     if match := ISO.fullmatch(token):
@@ -77,6 +80,13 @@ def _read(token: str, rules: TimeRules) -> int:
     if rules.format:
         raise UnfitError(f"is not a date in the format {rules.format!r}, nor ISO 8601; check `time.format`")
     raise UnfitError("is neither ISO 8601 nor a number; give its strptime pattern as `time.format`")
+
+
+@lru_cache(maxsize=64)
+def _digits_in(pattern: str) -> int | None:
+    """The length of a pattern's texts, if they are nothing but digits."""
+    text = EPOCH.strftime(pattern)
+    return len(text) if text.isdigit() else None
 
 
 def _from_number(number: Decimal, unit: str) -> int:
@@ -120,4 +130,6 @@ def _from_format(token: str, pattern: str, zone: tzinfo) -> int | None:
     wall = moment.replace(tzinfo=None)
     # strptime checks a zone's name and then drops it.
     named_utc = "%Z" in pattern and ("UTC" in token.upper() or "GMT" in token.upper())
+    if "%Z" in pattern and not named_utc and moment.tzinfo is None:
+        return None  # it also takes the name of this machine's zone, which other workers may not share
     return (wall - EPOCH) // ONE_MS - offset_ms(wall, moment.tzinfo or (UTC if named_utc else zone))

@@ -57,6 +57,8 @@ def _time_format_flaw(pattern: str) -> str | None:
         read = datetime.strptime(_SAMPLE_TIME.strftime(pattern), pattern)
     except (ValueError, re.error):
         return "strptime cannot read with this pattern"
+    if ("%I" in pattern) != ("%p" in pattern):
+        return "`%I` and `%p` work only together: with one alone, afternoons would be read as mornings"
     # strptime would put in 1900, January or the 1st.
     return None if read.date() == _SAMPLE_TIME.date() else "this pattern lacks the year, the month or the day"
 

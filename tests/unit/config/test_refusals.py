@@ -74,6 +74,8 @@ REFUSED = [
     ({"input": {"time": {"field": "a..b"}}}, "input.time.field", "empty step"),
     ({"input": {"time": {"field": "t", "format": "%Q"}}}, "input.time.format", "strptime"),
     ({"input": {"time": {"field": "t", "format": "yyyy-MM-dd"}}}, "input.time.format", "lacks the year"),
+    ({"input": {"time": {"field": "t", "format": "%Y%m%d %H:%M %p"}}}, "input.time.format", "afternoons"),
+    ({"input": {"time": {"field": "t", "format": "%Y%m%d %I:%M"}}}, "input.time.format", "afternoons"),
     ({"fields": {"v": "decimal(39,2)"}}, "input.fields.v.type", "1 to 38"),
     ({"fields": {"v": "long"}}, "input.fields.v.type", "did you mean `int`"),
     ({"fields": {"key": "string"}}, "input.fields.key", 'my_key: {type: "string", path: "key"}'),

@@ -1,7 +1,11 @@
+import time
+
 import pytest
 
 from tests.unit.formats.feeding import NOW, T0, decode
 from transom.columns import CLOCK, ERROR, MAX_TIME_MS, MIN_TIME_MS, REASON, TIME
+from transom.formats.scalars import UnfitError
+from transom.formats.times import TimeRules, as_time_ms
 
 HOUR = 3_600_000
 OSLO = {"timezone": "Europe/Oslo"}
@@ -52,6 +56,7 @@ def both_ways(token, rules):
         ('"01/Jan/2026:01:00:00 +0100"', {"format": "%d/%b/%Y:%H:%M:%S %z"}, T0),
         ('"01 Jan 2026 00:00 GMT"', {"format": "%d %b %Y %H:%M %Z", **OSLO}, T0),
         ("20260101", {"format": "%Y%m%d"}, T0),
+        (str(T0), {"format": "%Y%m%d"}, T0),
         ('"2026-01-01T00:00:00Z"', {"format": "%d/%m/%Y"}, T0),
     ],
 )
@@ -78,6 +83,7 @@ def test_a_time_is_floored_to_milliseconds(token, rules, expected):
         ('"2026-02-29T00:00:00Z"', {}, "not a date and time that exists"),
         ('"2026-01-01T00:00:00+24:00"', {}, "offset"),
         ('"31/02/2026"', {"format": "%d/%m/%Y"}, "`time.format`"),
+        ("202613010000", {"format": "%Y%m%d%H%M"}, "`time.format`"),
     ],
 )
 def test_a_bad_time_says_why(token, rules, cause):
@@ -120,3 +126,14 @@ def test_the_future_starts_past_the_earlier_of_the_kafka_timestamp_and_now():
 def test_without_a_guard_the_clock_is_the_event_time():
     frame = decode(['{"ts": "2099-01-01"}'], time={"field": "ts", "max_future": "never"}, stamps=[T0])
     assert frame.select(TIME, CLOCK).rows() == [(4_070_908_800_000, 4_070_908_800_000)]
+
+
+def test_the_name_of_the_machines_own_zone_is_not_a_zone(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "EST5EDT")
+        time.tzset()
+    try:
+        with pytest.raises(UnfitError, match="not a date in the format"):
+            as_time_ms("2026-01-01 10:00 EST", TimeRules(format="%Y-%m-%d %H:%M %Z"))
+    finally:
+        time.tzset()
