@@ -13,16 +13,14 @@ if TYPE_CHECKING:
 
 
 def _point(to: str) -> "Point":
-    from transom.config.units import BadValueError, parse_instant_ms
+    from transom.config.units import BadValueError
+    from transom.config.values import parse_start
 
-    if to in ("earliest", "latest"):
-        return "earliest" if to == "earliest" else "end"
     try:
-        return parse_instant_ms(to)
-    except BadValueError:
-        raise UsageError(
-            f"--to cannot be {to!r}; give earliest, latest, or a time such as 2026-01-01T00:00:00Z."
-        ) from None
+        start = parse_start(to)
+    except BadValueError as error:
+        raise UsageError(f"--to cannot be {to!r}: {error}.") from None
+    return start if isinstance(start, int) else "earliest" if start == "earliest" else "end"
 
 
 def reset(

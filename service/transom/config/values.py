@@ -100,15 +100,20 @@ def _signed_ms(value: object) -> int:
     return -parse_duration_ms(text[1:]) if text.startswith("-") else parse_duration_ms(text)
 
 
-def _start(value: object) -> object:
+def parse_start(value: object) -> str | int:
+    """`earliest`, `latest`, or a Kafka timestamp in ms."""
     if value in ("earliest", "latest"):
-        return value
+        return str(value)
     try:
         start_ms = parse_instant_ms(value)
     except BadValueError as error:
         raise BadValueError("this is not `earliest`, `latest` or a time", error.fix) from None
     if start_ms < 0:
         raise BadValueError("Kafka timestamps begin in 1970", "use `earliest`")
+    # Seconds, or a date such as 20260101, would silently mean "read everything".
+    if 0 < start_ms < 10**11 and str(value).strip().isdigit():
+        fix = "write it like 2026-01-01T00:00:00Z, or in milliseconds rather than seconds"
+        raise BadValueError("as epoch milliseconds, this is a time before 1974", fix)
     return start_ms
 
 
@@ -161,7 +166,7 @@ Port = Annotated[int, Field(ge=0, le=65535), BeforeValidator(_whole)]
 Bytes = Annotated[int, PlainValidator(parse_bytes), Described({"type": "string", "examples": ["256MiB"]})]
 Start = Annotated[
     Literal["earliest", "latest"] | int,
-    PlainValidator(_start),
+    PlainValidator(parse_start),
     Described({"type": ["string", "integer"], "examples": ["earliest", "latest", "2026-01-01T00:00:00Z"]}),
 ]
 

@@ -69,6 +69,7 @@ REFUSED = [
     ({"input": {"format": "avro"}}, "input.format", "schema_registry.url"),
     ({"input": {"schema": "a.avsc"}}, "input.schema", "format: avro"),
     ({"input": {"start": "yesterday"}}, "input.start", "earliest"),
+    ({"input": {"start": 1767225600}}, "input.start", "rather than seconds"),
     ({"input": {"time": "ts"}}, "input.time", "{field: ts}"),
     ({"input": {"time": {"unit": "s"}}}, "input.time.unit", "give `field`"),
     ({"input": {"time": {"field": "a..b"}}}, "input.time.field", "empty step"),
