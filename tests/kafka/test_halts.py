@@ -7,6 +7,7 @@ import pytest
 from confluent_kafka.admin import NewPartitions
 
 from tests.kafka.harness import event
+from transom.log.kafka import KafkaLog
 
 
 def begin(rig, site, partitions=1):
@@ -15,6 +16,10 @@ def begin(rig, site, partitions=1):
     rig.send([event("a", 1, 1)])
     worker = site.worker().start().consume(1)
     return worker.wait_for(lambda it: it.state_bytes, "state").stop()
+
+
+def last_header(rig):
+    return json.loads([it for it in rig.read(rig.changelog) if it.key() == b"h"][-1].value())
 
 
 def generations(rig, rows):
@@ -214,10 +219,51 @@ def test_stop_on_error_commits_all_before_the_record_and_halts_until_it_is_skipp
     assert [it.value() for it in rig.read(rig.dead_letters)] == [b"{}"]
 
 
+def test_stop_on_error_halts_on_a_bad_result_until_it_is_unset(rig, site):
+    rig.create(1)
+    rig.pipeline["dead_letters"] = {"stop_on_error": True}
+    rig.pipeline["aggregates"]["huge"] = "max(v) * max(v)"
+    rig.send([event("a", 1, 2**40), event("b", 1, 2), event("a", 10, 0)])
+    worker = site.worker().start()
+
+    assert "a result cannot be written" in worker.halt()
+    assert rig.rows() == []
+    rig.pipeline["dead_letters"] = {"stop_on_error": False}
+    worker.start().wait_for(lambda it: it.totals.dead_letters == {"bad_result": 1}, "a dead letter")
+    assert site.totals(1) == [("b", 0, 2)]
+
+
+def test_an_input_that_ends_before_what_was_read_halts_until_a_reset(rig, site):
+    """A broker cannot be made to lose records, so the header is made to claim more."""
+    worker = begin(rig, site)
+    rig.send([(0, "h", {**last_header(rig), "offset": 9})], rig.changelog)
+    site.delete_group()
+
+    assert f"{rig.input}/0 ends at offset 1, but was read up to 9" in worker.start().halt()
+    site.mend("reset", "--to", "earliest")
+    worker.start().consume(1)
+
+
+def test_a_broker_that_has_not_heard_of_the_changelog_yet_halts_nothing(rig, site, monkeypatch):
+    rig.create(1)
+    worker = site.worker().start().wait_running()
+    real, stale_answers = KafkaLog.shapes, [True] * 3
+
+    def shapes(log, topics):
+        found = real(log, topics)
+        if stale_answers and stale_answers.pop():
+            del found[rig.changelog]
+        return found
+
+    monkeypatch.setattr(KafkaLog, "shapes", shapes)
+    worker.wait_for(lambda _: not stale_answers, "it look again")
+    rig.send([event("a", 1, 1)])
+    worker.consume(1)
+
+
 def test_state_of_a_newer_release_halts_before_anything_is_written(rig, site):
     worker = begin(rig, site)
-    header = json.loads([it for it in rig.read(rig.changelog) if it.key() == b"h"][-1].value())
-    rig.send([(0, "h", {**header, "format": 2})], rig.changelog)
+    rig.send([(0, "h", {**last_header(rig), "format": 2})], rig.changelog)
     rig.send([event("a", 10, 0)])
     written = len(rig.read(rig.changelog))
 

@@ -3,12 +3,18 @@
 import random
 import resource
 import time
+from contextlib import closing
 from dataclasses import replace
 
+import pytest
 from confluent_kafka import Producer
 
 from tests.kafka.harness import event
 from tests.kafka.inline import QUICK
+from transom.log.kafka import KafkaLog
+from transom.log.port import Place
+from transom.plan import deployment_from
+from transom.problems import UnavailableError
 
 
 def test_a_restore_ends_behind_a_commit_an_abort_and_a_dead_owners_open_transaction(rig, site):
@@ -170,3 +176,17 @@ def test_the_exchange_is_trimmed_to_what_was_committed_and_a_restore_needs_no_mo
     worker.start()
 
     assert site.totals(1) == [(None, 0, 7)]
+
+
+def test_a_partition_that_was_asked_about_too_early_is_found_once_it_exists(rig, site):
+    """With several brokers this happens at every first start: one of them has not heard of the new topic."""
+    rig.create(1)
+    second = Place(rig.input, 1)
+    rig.config["kafka"]["client"]["topic.metadata.refresh.interval.ms"] = 300_000
+    with closing(KafkaLog(deployment_from(rig.config).config.kafka)) as log:
+        with pytest.raises(UnavailableError):
+            log.offsets([second], "end").result()
+        site.grow(rig.input, 2)
+        rig.send([event("a", 1, 1, partition=1)])
+
+        assert log.offsets([second], "end").result() == {second: 1}

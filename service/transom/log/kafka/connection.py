@@ -23,6 +23,8 @@ _FIXES = {
     KafkaError.CLUSTER_AUTHORIZATION_FAILED: _DENIED,
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: _DENIED,
 }
+# Even at level 0 the client reports a fenced producer as fatal, though the worker just makes another.
+_SILENT = logging.Logger("silent", logging.CRITICAL + 1)
 _MEMBERS_ONLY = ("group.instance.id", "group.remote.assignor", "group.protocol")
 _VAGUE = (KafkaError._TIMED_OUT, KafkaError._TIMED_OUT_QUEUE, KafkaError._ALL_BROKERS_DOWN)
 
@@ -47,7 +49,7 @@ class Connection:
             "client.id": "transom",
             # Errors reach the user through `explain`, once; librdkafka would repeat them at every retry.
             "log_level": 7 if "debug" in self.client else 0,
-            "logger": logging.getLogger("transom.librdkafka"),
+            "logger": logging.getLogger("transom.librdkafka") if "debug" in self.client else _SILENT,
             "error_cb": self._note,
             "socket.nagle.disable": True,
             "socket.keepalive.enable": True,

@@ -1,0 +1,158 @@
+"""What needs a broker to itself: pausing it, and its compaction and retention at once.
+
+It is the last of Kafka 3, so that these also show that Transom runs there.
+"""
+
+import json
+import threading
+import time
+from contextlib import closing
+
+import pytest
+from confluent_kafka import Producer
+
+from tests.kafka.harness import Rig, event
+from tests.kafka.streams import as_tuples, closers, stream, tumbling_rows
+from transom.demo.broker import LocalKafka
+from transom.log.kafka.consumers import KafkaMember
+from transom.log.kafka.producers import KafkaWriter
+
+PROMPT = {
+    "log.cleaner.backoff.ms": "100",
+    "log.retention.check.interval.ms": "200",
+    "log.initial.task.delay.ms": "0",
+}
+
+
+@pytest.fixture(scope="module")
+def broker(kafka):
+    with LocalKafka(version="3.9.2", properties=PROMPT) as started:
+        yield started
+
+
+@pytest.fixture
+def rig(broker, tmp_path):
+    with closing(Rig(broker.bootstrap, tmp_path)) as made:
+        yield made
+
+
+def test_a_rebalance_on_kafka_3_changes_no_row(rig, site):
+    rig.create(2)
+    rig.pipeline["watermark"]["delay"] = "5s"
+    events = stream(9000, 2)
+    rig.send(events[:3000])
+    first = site.worker().start().consume(3000)
+    second = site.worker().start().wait_running()
+    rig.send(events[3000:6000])
+    second.consume(1)
+    first.stop()
+    rig.send(events[6000:] + closers(2))
+    rig.wait_committed(9002)
+    expected = tumbling_rows(events)
+
+    assert as_tuples(rig.rows(len(expected))) == expected
+
+
+def test_a_partition_that_is_held_back_is_not_idle(rig, site, monkeypatch):
+    rig.create(2)
+    rig.pipeline["watermark"]["idle_timeout"] = "1s"
+    rig.send([event(key, at / 10, 1, partition) for partition, key in enumerate("ab") for at in range(1000)])
+    held, real = {}, KafkaMember.read_from
+
+    def read_from(member, offsets):
+        held.update({place: offset for place, offset in offsets.items() if place.partition == 1})
+        real(member, {place: offset for place, offset in offsets.items() if place.partition == 0})
+
+    monkeypatch.setattr(KafkaMember, "read_from", read_from)
+    worker = site.worker().start().consume(1000)
+    worker.wait_for(lambda it: it.partitions[0].state == "idle", "the other partition idle")
+    time.sleep(1.5)
+    assert (worker.report.partitions[1].state, rig.rows()) == ("active", [])
+
+    def release():
+        real(worker.pipeline.session.member, held)
+        worker.before_turn = lambda: None
+
+    worker.before_turn = release
+    worker.consume(2000)
+    assert worker.report.totals.records["accepted"] == 2000
+
+
+@pytest.mark.parametrize("in_commit", [False, True], ids=["between commits", "in a commit"])
+def test_a_paused_broker_is_not_idleness(rig, site, broker, monkeypatch, in_commit):
+    """Producers could not write either, and their records come a moment after the broker is back."""
+    rig.create(1)
+    rig.config["kafka"]["client"] = {}  # nothing times out, so nothing but the delay shows the pause
+    rig.pipeline["watermark"]["idle_timeout"] = "2s"
+    worker = site.worker().start().wait_running()
+    paused, real = threading.Event(), KafkaWriter.commit
+
+    def commit(writer):
+        last = worker.pipeline.session._engine.work.rows
+        if last and in_commit:
+            broker.pause()
+            paused.set()
+        landed = real(writer)
+        if last and not in_commit:
+            broker.pause()
+            paused.set()
+        return landed
+
+    with monkeypatch.context() as patch:
+        patch.setattr(KafkaWriter, "commit", commit)
+        rig.send([event("a", 9, 1)])
+        assert paused.wait(60)
+    time.sleep(3)
+    broker.resume()
+    time.sleep(0.5)
+    sent = threading.Event()
+    worker.before_turn = lambda: sent.wait(60)  # however long a busy machine takes to send it
+    rig.send([event("a", 9.5, 2)])
+    sent.set()
+    worker.consume(2)
+
+    assert site.totals(1) == [("a", 0, 3)]
+
+
+def test_a_store_that_missed_deletes_which_compaction_has_removed_is_rebuilt(rig, site, caplog):
+    rig.create(1)
+    rig.create(1, rig.changelog, cleanup_policy="compact")
+    rig.send([event("a", 1, 1)])
+    stale = site.worker().start().consume(1).stop()
+    known = {it.key() for it in rig.read(rig.changelog)} - {b"h"}
+    rig.send([event("b", 11, 2)])
+    other = site.worker().start().consume(1)
+    site.configure(rig.changelog, segment_ms=100, delete_retention_ms=0, min_cleanable_dirty_ratio=0.0)
+
+    def forgotten():
+        rig.send([(0, "ignored", None)])  # its commit rolls a segment, which the cleaner may then take
+        return known.isdisjoint(it.key() for it in rig.read(rig.changelog))
+
+    site.wait(forgotten, "the deletes removed")
+    other.stop()
+    rig.send([event("b", 20, 0)])
+    stale.start().wait_for(lambda it: it.totals.results, "a result").stop()
+
+    assert site.totals() == [("a", 0, 1), ("b", 10, 2)]
+    assert "is stale; rebuilding it" in caplog.text
+
+
+def test_results_of_old_events_outlive_a_short_retention(rig, site):
+    in_2019_ms = 1_546_300_800_000
+    witness = f"{rig.prefix}-witness"
+    rig.create(1, retention_ms=-1)
+    for topic in (rig.output, witness):
+        rig.create(1, topic, retention_ms=3_600_000)
+    producer = Producer(rig.client)
+
+    def send(topic, at_ms):
+        producer.produce(topic, json.dumps({"ts": at_ms, "v": 1}), "a", timestamp=at_ms)
+        assert producer.flush(60) == 0
+
+    send(rig.input, in_2019_ms)
+    send(rig.input, in_2019_ms + 10_000)
+    site.worker().start().consume(2)
+    send(witness, in_2019_ms)
+    site.wait(lambda: rig.read(witness) == [], "retention take a record that is stamped 2019")
+
+    assert [row["window_start"] for row in rig.rows()] == [in_2019_ms]
