@@ -15,6 +15,7 @@ class Batch:
     frame: pl.DataFrame  # one row per record: ROW, SOURCE, OFFSET, STAMP, KEY
     values: Sequence[bytes | None]
     headers: Callable[[int], Headers]  # by ROW; slow, so only for the records that need them
+    has_headers: bool = True  # when False, no record has any
 
 
 @dataclass(frozen=True)

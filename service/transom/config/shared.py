@@ -22,6 +22,9 @@ def section_problems(section: Section) -> Iterator[Problem]:
             yield from (
                 Problem(("client", *p.path), p.message, p.fix) for p in client_problems(section.client)
             )
+            if "@" in section.bootstrap_servers:
+                fix = "write host:port, and put credentials in `kafka.client`"
+                yield Problem(("bootstrap_servers",), "an address cannot hold a user or password", fix)
             if len(section.prefix) > _MAX_PREFIX:
                 message = "this leaves too little room in the names of internal topics"
                 yield Problem(("prefix",), message, f"use at most {_MAX_PREFIX} characters")

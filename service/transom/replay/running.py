@@ -1,11 +1,10 @@
 """Feeding a file's records to the worker, and taking out what it writes."""
 
 import json
-import re
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import IO, Final, NamedTuple
+from typing import IO, NamedTuple
 
 from transom.config.settings import Config
 from transom.files import Chunk
@@ -17,12 +16,9 @@ from transom.problems import UserError
 from transom.records import Encoded
 from transom.replay.ordering import ResultOrder
 from transom.replay.routes import Routes
+from transom.runtime.halts import BadRecordError
 from transom.runtime.offline import Offline
 from transom.runtime.report import Totals
-
-_STOPPED_AT: Final = re.compile(
-    r"the record at offset (\d+) of (\S+)/(\d+) (is rejected \(.*\)), and", re.DOTALL
-)
 
 
 class DeadLetter(NamedTuple):
@@ -141,11 +137,11 @@ class Replay:
 
     def _in_lines(self, error: UserError) -> UserError:
         """A halt speaks of offsets and of `transom skip`, and a file has neither."""
-        stopped = _STOPPED_AT.search(str(error))
-        if stopped is None:
+        stopped = error.__cause__
+        if not isinstance(stopped, BadRecordError):
             return error
-        line, flaw = self._line_of(Place(stopped[2], int(stopped[3])), int(stopped[1]))
-        what = f"is rejected (decode: {flaw})" if flaw else stopped[4]
+        line, flaw = self._line_of(stopped.place, stopped.offset)
+        what = f"is rejected (decode: {flaw})" if flaw else stopped.verdict
         return UserError(
             f"Line {line} {what}, and `dead_letters.stop_on_error` is set. Mend it, or unset that."
         )

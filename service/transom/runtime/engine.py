@@ -44,7 +44,8 @@ class Work:
 def _only(batch: Batch, keep: pl.Series) -> Batch:
     rows = keep.arg_true()
     frame = batch.frame[rows].drop(ROW).with_row_index(ROW)
-    return Batch(frame, list(compress(batch.values, keep.to_list())), lambda row: batch.headers(rows[row]))
+    values = list(compress(batch.values, keep.to_list()))
+    return Batch(frame, values, lambda row: batch.headers(rows[row]), batch.has_headers)
 
 
 def _iso(column: str) -> pl.Expr:
@@ -159,7 +160,7 @@ class Engine:
             task.update(offset=offset)
             task.reading = False
             rows = rows.filter((pl.col(SOURCE) != number) | (pl.col(OFFSET) < offset))
-            self.stop = self.stop or halts.bad_record(task.seat.place, offset, reason, detail)
+            self.stop = self.stop or halts.BadRecordError(task.seat.place, offset, reason, detail)
         return rows
 
     def _report_late(self, batch: Batch, late: pl.DataFrame) -> None:

@@ -99,11 +99,14 @@ def moved_offset(place: Place, ours: int, theirs: int) -> HaltError:
     )
 
 
-def bad_record(place: Place, offset: int, reason: str, detail: str) -> HaltError:
-    return HaltError(
-        f"the record at offset {offset} of {place} is rejected ({reason}: {detail}), and "
-        f"dead_letters.stop_on_error is set. Pass over it with {_skip(place, offset + 1)}, or unset that."
-    )
+class BadRecordError(HaltError):
+    def __init__(self, place: Place, offset: int, reason: str, detail: str) -> None:
+        self.place, self.offset = place, offset
+        self.verdict = f"is rejected ({reason}: {detail})"
+        super().__init__(
+            f"the record at offset {offset} of {place} {self.verdict}, and dead_letters.stop_on_error "
+            f"is set. Pass over it with {_skip(place, offset + 1)}, or unset that."
+        )
 
 
 def bad_result(detail: str) -> HaltError:

@@ -58,7 +58,7 @@ class Offline:
         """Gives whether there is more to do. Raises UserError when the pipeline halts or cannot go on."""
         busy = self.pipeline.step()
         if self.pipeline.report.state == "halted" or (self.pipeline.report.state == "waiting" and not busy):
-            raise UserError(self.pipeline.report.why)
+            raise UserError(self.pipeline.report.why) from self.pipeline.halted_by
         if not self._restartable and self.pipeline.session is not None:
             for place, task in self.pipeline.session.roster.tasks.items():
                 changelog = self.cluster.partition(task.seat.changelog)

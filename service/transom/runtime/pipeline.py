@@ -32,6 +32,7 @@ class Pipeline:
             time.monotonic(),
             setup.plan.settings.window.type,
         )
+        self.halted_by: halts.HaltError | None = None
         self._trouble: str | None = None
         self._tried_at_ms: int | None = None
         self._told_at_ms: int | None = None
@@ -56,6 +57,7 @@ class Pipeline:
             self._rebuild_store(error)
             busy = True
         except halts.HaltError as error:
+            self.halted_by = error
             self.halt(str(error))
         if not self.halted:
             self._publish()

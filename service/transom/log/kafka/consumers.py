@@ -1,20 +1,19 @@
 """The group member that reads input, and the reader of chosen partitions."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import time
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import compress, repeat
-from operator import is_not, itemgetter, not_
+from operator import is_not, not_
 from typing import Any
 
-import numpy as np
-import polars as pl
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
-from transom.columns import KEY, OFFSET, PARTITIONS_PER_TOPIC, ROW, SOURCE, STAMP
+from transom.columns import PARTITIONS_PER_TOPIC
+from transom.log.kafka.batches import PIECE_MESSAGES, BatchBuilder, headers_of
 from transom.log.kafka.connection import Connection, error_of
 from transom.log.port import Entry, Place, Polled
 from transom.problems import UnavailableError
-from transom.records import Batch
 
 _COMMITTED_ONLY = {
     "isolation.level": "read_committed",
@@ -49,39 +48,6 @@ def _place(of: Any) -> Place:
 
 def _places(partitions: Sequence[TopicPartition]) -> set[Place]:
     return {Place(it.topic, it.partition) for it in partitions}
-
-
-def _to_batch(messages: Sequence[Any], first_source: Mapping[str, int]) -> Batch:
-    count = len(messages)
-    message: Any = Message
-
-    def column(read: Callable[[Any], Any], dtype: type[np.integer[Any]]) -> Any:
-        return np.fromiter(map(read, messages), dtype, count)
-
-    sources = column(message.partition, np.int32)
-    if len(first_source) > 1:
-        sources += np.fromiter(map(first_source.__getitem__, map(message.topic, messages)), np.int32, count)
-    stamps = np.fromiter(map(itemgetter(1), map(message.timestamp, messages)), np.int64, count)
-    stamp = pl.Series(STAMP, stamps)
-    if stamps.min() < 0:
-        stamp = stamp.scatter(np.flatnonzero(stamps < 0), None)
-    frame = pl.DataFrame(
-        [
-            pl.Series(ROW, np.arange(count, dtype=np.uint32)),
-            pl.Series(SOURCE, sources),
-            pl.Series(OFFSET, column(message.offset, np.int64)),
-            stamp,
-            pl.Series(KEY, list(map(message.key, messages)), pl.Binary),
-        ]
-    )
-    return Batch(frame, list(map(message.value, messages)), lambda row: _headers(messages[row]))
-
-
-def _headers(message: Any) -> list[tuple[str, bytes | None]]:
-    try:
-        return list(message.headers() or ())
-    except (UnicodeDecodeError, SystemError):
-        return []  # the client cannot show a header name that is not UTF-8
 
 
 class KafkaMember:
@@ -139,16 +105,11 @@ class KafkaMember:
         if self._failed_seeks >= _SEEK_TRIES:
             raise UnavailableError("the Kafka client has stopped fetching a partition")
         polled = self._polled = Polled()
-        try:
-            messages = self._consumer.consume(limit, wait_s)
-        except KafkaException as error:
-            raise self._connection.unavailable("be read", error_of(error)) from None
-        # By identity: a KafkaError cannot be compared with None.
-        errors = list(map(is_not, map(Message.error, messages), repeat(None)))
-        if any(errors):
-            for message in compress(messages, errors):
-                self._note(message, polled)
-            messages = list(compress(messages, map(not_, errors)))
+        batch = BatchBuilder(self._first_source)
+        deadline = time.monotonic() + wait_s
+        while (count := min(PIECE_MESSAGES, limit - len(batch.values))) > 0 and not polled.rebalanced:
+            if self._consume(batch, count, max(deadline - time.monotonic(), 0)) < count:
+                break
         polled.out_of_range = set(self._out_of_range)
         if polled.rebalanced:
             # librdkafka drops what it has prefetched at each rebalance, and goes back to the last record
@@ -156,9 +117,24 @@ class KafkaMember:
             # so skips records. Nothing that it gives from here on can be trusted without a new seek.
             self._consumer.pause(self._consumer.assignment())
             polled.ends.clear()
-        elif messages:
-            polled.batch = _to_batch(messages, self._first_source)
+        else:
+            polled.batch = batch.build()
         return polled
+
+    def _consume(self, batch: BatchBuilder, count: int, wait_s: float) -> int:
+        try:
+            messages = self._consumer.consume(count, wait_s)
+        except KafkaException as error:
+            raise self._connection.unavailable("be read", error_of(error)) from None
+        # By identity: a KafkaError cannot be compared with None.
+        errors = list(map(is_not, map(Message.error, messages), repeat(None)))
+        if any(errors):
+            for message in compress(messages, errors):
+                self._note(message, self._polled)
+            messages = list(compress(messages, map(not_, errors)))
+        if messages:
+            batch.add(messages)
+        return len(errors)
 
     def _note(self, message: Any, polled: Polled) -> None:
         error = message.error()
@@ -213,7 +189,7 @@ class KafkaReader:
             if it.error() is None:
                 stamp_ms = it.timestamp()[1]
                 stamp_ms = stamp_ms if stamp_ms >= 0 else None
-                entries.append(Entry(_place(it), it.offset(), it.key(), it.value(), _headers(it), stamp_ms))
+                entries.append(Entry(_place(it), it.offset(), it.key(), it.value(), headers_of(it), stamp_ms))
                 ends.pop(_place(it), None)
             elif it.error().code() == KafkaError._PARTITION_EOF:
                 ends[_place(it)] = it.offset()

@@ -1,0 +1,78 @@
+"""From the client's messages to a batch of columns.
+
+Messages are taken apart a few at a time, while they are still in the CPU's cache, and then let go. Doing
+that to a whole poll at once costs a third more.
+"""
+
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
+from typing import Any, Final
+
+import numpy as np
+import polars as pl
+from confluent_kafka import Message
+
+from transom.columns import KEY, OFFSET, ROW, SOURCE, STAMP
+from transom.records import Batch, Headers
+
+PIECE_MESSAGES: Final = 1000
+_MESSAGE: Any = Message
+
+
+def headers_of(message: Any) -> Headers:
+    try:
+        return list(message.headers() or ())
+    except (UnicodeDecodeError, SystemError):
+        return []  # the client cannot show a header name that is not UTF-8
+
+
+def _have_headers(messages: Sequence[Any]) -> bool:
+    try:
+        return any(map(_MESSAGE.headers, messages))
+    except (UnicodeDecodeError, SystemError):
+        return True
+
+
+class BatchBuilder:
+    def __init__(self, first_source: Mapping[str, int]) -> None:
+        self._first_source = first_source
+        self._numbers: list[tuple[Any, Any, Any]] = []
+        self._keys: list[bytes | None] = []
+        self.values: list[bytes | None] = []
+        self._starts: list[int] = []
+        self._kept: list[Sequence[Any]] = []  # for each piece, its messages if any has headers
+
+    def add(self, messages: Sequence[Any]) -> None:
+        count = len(messages)
+
+        def column(read: Callable[[Any], Any], dtype: type[np.integer[Any]]) -> Any:
+            return np.fromiter(map(read, messages), dtype, count)
+
+        sources = column(_MESSAGE.partition, np.int32)
+        if len(self._first_source) > 1:
+            topics = map(_MESSAGE.topic, messages)
+            sources += np.fromiter(map(self._first_source.__getitem__, topics), np.int32, count)
+        stamps = np.fromiter(map(itemgetter(1), map(_MESSAGE.timestamp, messages)), np.int64, count)
+        self._numbers.append((sources, column(_MESSAGE.offset, np.int64), stamps))
+        self._starts.append(len(self.values))
+        self._kept.append(messages if _have_headers(messages) else ())
+        self._keys.extend(map(_MESSAGE.key, messages))
+        self.values.extend(map(_MESSAGE.value, messages))
+
+    def build(self) -> Batch | None:
+        if not self.values:
+            return None
+        sources, offsets, stamps = map(np.concatenate, zip(*self._numbers, strict=True))
+        stamp = pl.Series(STAMP, stamps)
+        if stamps.min() < 0:
+            stamp = stamp.scatter(np.flatnonzero(stamps < 0), None)
+        rows = pl.Series(ROW, np.arange(len(sources), dtype=np.uint32))
+        key = pl.Series(KEY, self._keys, pl.Binary)
+        self._keys.clear()
+        frame = pl.DataFrame([rows, pl.Series(SOURCE, sources), pl.Series(OFFSET, offsets), stamp, key])
+        return Batch(frame, self.values, self._headers, any(self._kept))
+
+    def _headers(self, row: int) -> Headers:
+        piece = bisect_right(self._starts, row) - 1
+        return headers_of(self._kept[piece][row - self._starts[piece]]) if self._kept[piece] else []
