@@ -155,6 +155,7 @@ class Rig:
     def send(self, events, topic=None, producer=None):
         """Each event is (partition, key, value); text and bytes go as they are, all else as JSON."""
         producer = producer or Producer({**self.client, "enable.idempotence": True, **_ROOMY})
+        producer.list_topics(topic or self.input, 30)  # else it waits half a second for its producer id
         for partition, key, value in events:
             producer.produce(topic or self.input, as_bytes(value), as_bytes(key), partition)
         assert producer.flush(60) == 0

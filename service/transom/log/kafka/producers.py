@@ -44,6 +44,8 @@ def append(connection: Connection, write: Write) -> None:
     defaults = {"message.timeout.ms": 30_000, "batch.size": 256 * 1024}
     producer: Any = Producer(connection.settings(defaults, _FIXED))
     try:
+        # Without a connection, the client waits half a second before it asks for its producer id.
+        producer.list_topics(write.topic, REQUEST_S)
         _produce(producer, write, repeat(lambda error, _: outcomes.append(error)))
         producer.flush()
         for error in outcomes:
