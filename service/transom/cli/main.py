@@ -51,6 +51,8 @@ app.command()(adopt)
 def main() -> None:
     # Transom scales by workers. Polars' own threads cost more CPU than they save on batches this small.
     os.environ.setdefault("POLARS_MAX_THREADS", "1")
+    # Polars' allocator gives memory back after half a second, and the next commit would fault it in again.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:3000")
     try:
         app(prog_name="transom")
     except UserError as error:

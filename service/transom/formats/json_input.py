@@ -12,7 +12,7 @@ import polars as pl
 
 from transom.config.settings import InputSettings
 from transom.formats.conversion import Cells
-from transom.formats.json_lanes import TEXT, TOKEN, fits, natural_lane, to_cells
+from transom.formats.json_lanes import TEXT, TOKEN, CellBuilder, fits, natural_lane
 from transom.formats.json_layout import Layout
 from transom.formats.json_syntax import parse_object, screen
 from transom.formats.reading import FieldPath, Reading
@@ -22,6 +22,8 @@ from transom.records import Batch
 # A lane is given up when it refuses more than this share of a stretch of records.
 _MISFIT_SHARE: Final = 0.03
 _STRETCH: Final = 200
+# Records parsed together: so few that their objects stay in the CPU's cache from one step to the next.
+_PIECE: Final = 2000
 
 
 def value_at(document: object, path: FieldPath) -> object:
@@ -58,26 +60,35 @@ class JsonFinder:
         if not self._probed and len(values) > 2 * _STRETCH:
             self._probed = True
             self.find(values[:_STRETCH])  # learn the feed's spellings before paying for a whole batch
+        builders = {path: CellBuilder(lane) for path, lane in self._lanes.items()}
+        rejections: dict[int, Rejection] = {}
+        for first in range(0, len(values), _PIECE):
+            refusals = self._find_in(values[first : first + _PIECE], first, builders)
+            rejections |= {first + row: rejection for row, rejection in refusals.items()}
+        self._learn(len(values), {path: builder.odd for path, builder in builders.items()})
+        return {path: builder.build() for path, builder in builders.items()}, rejections
+
+    def _find_in(
+        self, values: Sequence[bytes | None], first: int, builders: Mapping[FieldPath, CellBuilder]
+    ) -> dict[int, Rejection]:
         rejections = screen(values)
         if rejections:
             values = list(values)
             for row in rejections:
                 values[row] = b"{}"
         records, refused = self._layout.parse_all(values)
-        odd: dict[FieldPath, dict[int, object]] = {path: {} for path in self._lanes}
         for row in refused:
             document = parse_object(values[row] or b"")
             if isinstance(document, Rejection):
                 rejections[row] = document
                 continue
-            for path, cells in odd.items():
+            for path, builder in builders.items():
                 value = value_at(document, path)
                 # An object or array is refused whatever it holds, and may be large.
-                cells[row] = type(value)() if isinstance(value, dict | list) else value
-        columns = self._layout.columns(records)
-        found = {path: to_cells(columns[path], lane, odd[path]) for path, lane in self._lanes.items()}
-        self._learn(len(values), odd)
-        return found, rejections
+                builder.odd[first + row] = type(value)() if isinstance(value, dict | list) else value
+        for path, column in self._layout.columns(records).items():
+            builders[path].add(column)
+        return rejections
 
     def _learn(self, count: int, odd: Mapping[FieldPath, Mapping[int, object]]) -> None:
         """Move a path that often misfits its lane to a more general one."""

@@ -53,21 +53,35 @@ def fits(value: object, lane: Lane) -> bool:
     return (lane is TEXT and isinstance(value, str)) or (lane is BOOL and isinstance(value, bool))
 
 
-def to_cells(values: list[Any], lane: Lane, odd: dict[int, object]) -> Cells:
-    if lane is TOKEN:
-        return _from_tokens(values, odd)
-    try:
-        return Cells(pl.Series(values, dtype=lane.dtype), odd)
-    except (OverflowError, TypeError):
-        column = pl.Series(values, dtype=lane.dtype, strict=False)
-        beyond_64_bits = {row: values[row] for row in column.is_null().arg_true() if values[row] is not None}
-        return Cells(column, odd | beyond_64_bits)
+class CellBuilder:
+    """Takes one path's values a piece at a time, so that their Python objects can go at once."""
+
+    def __init__(self, lane: Lane) -> None:
+        self._lane = lane
+        self._column = pl.Series(dtype=lane.dtype)
+        self._tokens: list[bytes] = []
+        self.odd: dict[int, object] = {}  # by row: what the lenient parser found
+        self._beyond_64_bits: dict[int, object] = {}
+
+    def add(self, values: list[Any]) -> None:
+        if self._lane is TOKEN:
+            self._tokens.append(b"\0".join(values))  # JSON never holds a bare NUL
+            return
+        try:
+            piece = pl.Series(values, dtype=self._lane.dtype)
+        except (OverflowError, TypeError):
+            piece = pl.Series(values, dtype=self._lane.dtype, strict=False)
+            rows = (row for row in piece.is_null().arg_true() if values[row] is not None)
+            self._beyond_64_bits |= {len(self._column) + row: values[row] for row in rows}
+        self._column.append(piece)
+
+    def build(self) -> Cells:
+        if self._tokens:
+            return _from_tokens(b"\0".join(self._tokens).decode(), self.odd)
+        return Cells(self._column.rechunk(), self.odd | self._beyond_64_bits)
 
 
-def _from_tokens(tokens: list[Raw], odd: dict[int, object]) -> Cells:
-    if not tokens:
-        return Cells(pl.Series(dtype=pl.String), odd)
-    joined = b"\0".join(tokens).decode()  # JSON never holds a bare NUL
+def _from_tokens(joined: str, odd: dict[int, object]) -> Cells:
     texts = pl.Series([joined]).str.split("\0")[0]
     if "\\" in joined or "{" in joined or "[" in joined:
         rows = texts.str.contains(r"^[\[{]|\\").arg_true()

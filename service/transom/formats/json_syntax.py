@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import cache
 from operator import length_hint
-from typing import Final, cast
+from typing import Any, Final, cast
 
 import numpy as np
 import polars as pl
@@ -59,6 +59,8 @@ def _undecodable(value: bytes, what: str) -> Rejection:
 
 def screen(values: Sequence[bytes | None]) -> dict[int, Rejection]:
     """What the quick parser would let through: it checks neither depth nor the text that it skips."""
+    if _short_and_sound(values):
+        return {}
     column = pl.Series(values, dtype=pl.Binary)
     rejections = screen_sizes(column)
     suspects: set[int] = set()
@@ -75,6 +77,16 @@ def screen(values: Sequence[bytes | None]) -> dict[int, Rejection]:
     for row in suspects - rejections.keys():
         rejections[row] = cast(Rejection, parse_object(values[row] or b""))
     return rejections
+
+
+def _short_and_sound(values: Sequence[Any]) -> bool:
+    try:
+        if max(map(len, values), default=0) > 2 * MAX_DEPTH:
+            return False
+        b"\n".join(values).decode()  # the line break ends any character that a value leaves unfinished
+    except (TypeError, UnicodeDecodeError):
+        return False
+    return True
 
 
 def _not_utf8(values: list[bytes]) -> Iterator[int]:

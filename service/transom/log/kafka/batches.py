@@ -1,7 +1,6 @@
 """From the client's messages to a batch of columns.
 
-Messages are taken apart a few at a time, while they are still in the CPU's cache, and then let go. Doing
-that to a whole poll at once costs a third more.
+Messages are taken apart a few at a time, while they are still in the CPU's cache, and then let go.
 """
 
 from bisect import bisect_right
@@ -38,7 +37,7 @@ class BatchBuilder:
     def __init__(self, first_source: Mapping[str, int]) -> None:
         self._first_source = first_source
         self._numbers: list[tuple[Any, Any, Any]] = []
-        self._keys: list[bytes | None] = []
+        self._keys = pl.Series(KEY, dtype=pl.Binary)
         self.values: list[bytes | None] = []
         self._starts: list[int] = []
         self._kept: list[Sequence[Any]] = []  # for each piece, its messages if any has headers
@@ -57,7 +56,7 @@ class BatchBuilder:
         self._numbers.append((sources, column(_MESSAGE.offset, np.int64), stamps))
         self._starts.append(len(self.values))
         self._kept.append(messages if _have_headers(messages) else ())
-        self._keys.extend(map(_MESSAGE.key, messages))
+        self._keys.append(pl.Series(list(map(_MESSAGE.key, messages)), dtype=pl.Binary))
         self.values.extend(map(_MESSAGE.value, messages))
 
     def build(self) -> Batch | None:
@@ -68,8 +67,7 @@ class BatchBuilder:
         if stamps.min() < 0:
             stamp = stamp.scatter(np.flatnonzero(stamps < 0), None)
         rows = pl.Series(ROW, np.arange(len(sources), dtype=np.uint32))
-        key = pl.Series(KEY, self._keys, pl.Binary)
-        self._keys.clear()
+        key = self._keys.rechunk()
         frame = pl.DataFrame([rows, pl.Series(SOURCE, sources), pl.Series(OFFSET, offsets), stamp, key])
         return Batch(frame, self.values, self._headers, any(self._kept))
 
