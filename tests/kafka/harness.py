@@ -188,6 +188,7 @@ class Rig:
         settings = {"group.id": self.prefix, "enable.partition.eof": True, "fetch.wait.max.ms": 10}
         messages = []
         with closing(Consumer({**self.client, **settings, "isolation.level": "read_committed"})) as consumer:
+            consumer.list_topics(topic, 30)  # else it waits half a second for the leaders
             consumer.assign([TopicPartition(topic, index, OFFSET_BEGINNING) for index in left])
             deadline = time.monotonic() + 60
             while left:

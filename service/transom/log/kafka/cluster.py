@@ -19,7 +19,7 @@ from transom.config.settings import KafkaSettings
 from transom.log.kafka.connection import REQUEST_S, Connection, error_of
 from transom.log.kafka.consumers import KafkaMember, KafkaReader
 from transom.log.kafka.offsets import Asker, checked
-from transom.log.kafka.producers import KafkaWriter, append
+from transom.log.kafka.producers import Appender, KafkaWriter
 from transom.log.port import Answer, Committed, Place, Point, Ready, TopicRules, TopicShape, Write
 from transom.problems import UsageError
 
@@ -45,6 +45,7 @@ class KafkaLog:
         self._connection = Connection(settings.bootstrap_servers, settings.client)
         self._replicas = settings.replication_factor or -1
         self._prefix = settings.prefix
+        self._appender = Appender(self._connection)
         self._askers: dict[tuple[str, bool], Asker] = {}
         try:
             self._admin: Any = AdminClient(self._connection.settings({}, {}))
@@ -142,12 +143,13 @@ class KafkaLog:
         return self._ask("trim the exchange topic", futures, lambda _: None)
 
     def append(self, write: Write) -> None:
-        append(self._connection, write)
+        self._appender.append(write)
 
     def reader(self, group: str) -> KafkaReader:
         return KafkaReader(self._connection, group)
 
     def join(self, group: str, topics: Sequence[str]) -> KafkaMember:
+        self._appender.close()  # a member writes only in transactions
         return KafkaMember(self._connection, group, topics)
 
     def writer(self, transactional_id: str, batch_bytes: int) -> KafkaWriter:
@@ -156,4 +158,5 @@ class KafkaLog:
     def close(self) -> None:
         while self._askers:
             self._askers.popitem()[1].close()
+        self._appender.close()
         self._admin = None  # the client ends with its last reference

@@ -39,20 +39,32 @@ def _produce(producer: Any, write: Write, callbacks: Iterator[Delivered | None])
     deque(calls, maxlen=0)
 
 
-def append(connection: Connection, write: Write) -> None:
-    outcomes: list[KafkaError | None] = []
-    defaults = {"message.timeout.ms": 30_000, "batch.size": 256 * 1024}
-    producer: Any = Producer(connection.settings(defaults, _FIXED))
-    try:
-        # Without a connection, the client waits half a second before it asks for its producer id.
-        producer.list_topics(write.topic, REQUEST_S)
-        _produce(producer, write, repeat(lambda error, _: outcomes.append(error)))
-        producer.flush()
-        for error in outcomes:
-            if error is not None:
-                raise KafkaException(error)
-    except KafkaException as failure:
-        raise connection.unavailable(f"write to {write.topic}", error_of(failure)) from None
+class Appender:
+    """Writes outside transactions. It keeps its producer: a new one waits half a second for its id."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._producer: Any = None
+
+    def append(self, write: Write) -> None:
+        outcomes: list[KafkaError | None] = []
+        producer, self._producer = self._producer, None  # one that fails is not used again
+        if producer is None:
+            defaults = {"message.timeout.ms": 30_000, "batch.size": 256 * 1024}
+            producer = Producer(self._connection.settings(defaults, _FIXED))
+        try:
+            producer.list_topics(write.topic, REQUEST_S)  # the topic may have grown since the last write
+            _produce(producer, write, repeat(lambda error, _: outcomes.append(error)))
+            producer.flush()
+            for error in outcomes:
+                if error is not None:
+                    raise KafkaException(error)
+        except KafkaException as failure:
+            raise self._connection.unavailable(f"write to {write.topic}", error_of(failure)) from None
+        self._producer = producer
+
+    def close(self) -> None:
+        self._producer = None
 
 
 class KafkaWriter:
