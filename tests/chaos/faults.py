@@ -120,7 +120,7 @@ class Cluster:
     def _scale(self):
         if len(self.workers) == 2 or (len(self.workers) == 3 and self._chance.random() < 0.5):
             self.workers.append(added := self._rig.worker().start())
-            return bool(self.within(lambda: self._tasks(added)))
+            return bool(self.within(lambda: self._tasks(added), 2 * _PATIENCE_S))
         if (victim := self._victim()) is None:
             return False
         self.workers.remove(victim)

@@ -62,7 +62,8 @@ class WorkerProcess:
         (self.directory / "config.yaml").write_text(json.dumps(config))
         with (self.directory / "log").open("a") as log:
             command = [sys.executable, *launcher, "run", str(self.directory / "config.yaml")]
-            self.process = subprocess.Popen(command, stdout=log, stderr=log)
+            # Linux shares the cores among sessions, and each broker has one of its own.
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
         return self
 
     @property
