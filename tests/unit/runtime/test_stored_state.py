@@ -40,7 +40,9 @@ class Bench:
 
     def send(self, keys, seconds, **fields):
         value = json.dumps({"ts": T0 + seconds * 1000, "v": 1, **fields}).encode()
-        self.offline.feed(Place("in", 0), Encoded([key and key.encode() for key in keys], [value] * len(keys)))
+        self.offline.feed(
+            Place("in", 0), Encoded([key and key.encode() for key in keys], [value] * len(keys))
+        )
 
     def close(self, seconds):
         """With a record that is filtered and has no key, so that it leaves nothing of its own."""
