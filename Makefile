@@ -16,8 +16,8 @@ install: $(READY) ## set up .venv with the pinned packages
 demo: $(READY) ## show closed windows coming out of a local Kafka
 	$(BIN)/transom demo $(ARGS)
 
-test: $(READY) ## run the tests, on all cores
-	$(BIN)/pytest --numprocesses auto --dist loadfile $(ARGS)
+test: $(READY) ## run the tests, four at a time: those on Kafka mostly wait
+	$(BIN)/pytest --numprocesses 4 --dist loadfile $(ARGS)
 
 test-containers: $(READY) ## build and run the image and Compose on a private Docker engine; needs root
 	tests/containers/run $(ARGS)
