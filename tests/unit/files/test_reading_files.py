@@ -149,7 +149,7 @@ def packed_as(codec, pack):
         packed_as("zstandard", cramjam.zstd.compress),
         gzip.compress(container()),
     ],
-    ids=len,
+    ids=["null", "deflate", "snappy", "bzip2", "xz", "zstandard", "gzipped"],
 )
 def test_an_avro_container_reads_by_its_own_schema(read, content):
     assert read(content) == CLEAN
@@ -211,7 +211,7 @@ def test_an_endless_line_is_too_large_and_is_not_held_in_memory(read):
         (CSV.partition("\n")[2], "add a first line that names the columns"),
         (json.dumps(RECORDS, indent=2).replace("1200", "12 00"), "line 12: the JSON cannot be read on"),
         (json.dumps(RECORDS)[:-1], "the array's end is missing"),
-        (gzip.compress(LINES.encode())[:-12], "damaged or unfinished gzip"),
+        (gzip.compress(LINES.encode(), mtime=0)[:-12], "damaged or unfinished gzip"),
         (LINES.encode("utf-16")[:-1], "starts as UTF-16"),
         (b"PK\x03\x04...", "Excel workbook"),
         (container()[:-20], "cannot be read as Avro after 0 records"),
