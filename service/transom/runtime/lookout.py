@@ -45,7 +45,7 @@ class EndWatch:
         self._period_ms = min([setup.pace.probe_ms, *(max(timer // 4, 50) for timer in timers)])
         self._probe: _Probe | None = None
         # Producers could not write while the broker was away: they get a whole timeout to catch up.
-        self._trouble_at_ms = 0
+        self.trouble_at_ms = 0
         self.was_away = False  # Kafka was, since the last look
 
     @contextmanager
@@ -72,7 +72,7 @@ class EndWatch:
             task = tasks.get(place)
             if task is not None and task.header.offset >= end and task.reading:
                 task.read_at_ms = self._probe.asked_at_ms
-                quiet_ms = task.read_at_ms - max(task.header.raised_at_ms, self._trouble_at_ms)
+                quiet_ms = task.read_at_ms - max(task.header.raised_at_ms, self.trouble_at_ms)
                 task.idle = (
                     task.seat.is_input and self._timeout_ms is not None and quiet_ms >= self._timeout_ms
                 )
@@ -80,7 +80,7 @@ class EndWatch:
                 task.idle = False
 
     def doubt(self, tasks: Collection[Task], now_ms: int) -> None:
-        self._trouble_at_ms = now_ms
+        self.trouble_at_ms = now_ms
         for task in tasks:
             task.idle = False
 

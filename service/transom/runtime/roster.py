@@ -105,9 +105,9 @@ class Roster:
 
     def silent_ms(self, now_ms: int) -> int:
         merges = [place for place, task in self.tasks.items() if not task.seat.is_input]
-        return watermarks.silent_ms(
-            [*self.input_notices(now_ms), *(self.notice(it, now_ms) for it in merges)]
-        )
+        notices = [*self.input_notices(now_ms), *(self.notice(place, now_ms) for place in merges)]
+        # While Kafka was away, producers were silent through no choice of theirs.
+        return min(watermarks.silent_ms(notices), max(now_ms - self.ends.trouble_at_ms, 0))
 
     def marks(self, silent_ms: int) -> Marks:
         headers = {task.seat.number: task.header for task in self.tasks.values() if task.seat.has_windows}
