@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Final
 
+from transom.plan import Plan
 from transom.problems import UnavailableError
 from transom.runtime import halts
 from transom.runtime.explain import partition_reports, shown_mark, why_open
@@ -21,17 +22,16 @@ _REBUILDS: Final = 3  # of the local store within the next period, after which t
 _REBUILD_PERIOD_MS: Final = 600_000
 
 
+def first_report(plan: Plan) -> PipelineReport:
+    why = "Waiting for Kafka to answer."
+    return PipelineReport(plan.name, "waiting", why, time.monotonic(), plan.settings.window.type)
+
+
 class Pipeline:
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self.session: Session | None = None
-        self.report = PipelineReport(
-            setup.plan.name,
-            "waiting",
-            "Waiting for Kafka to answer.",
-            time.monotonic(),
-            setup.plan.settings.window.type,
-        )
+        self.report = first_report(setup.plan)
         self.halted_by: halts.HaltError | None = None
         self._trouble: str | None = None
         self._tried_at_ms: int | None = None

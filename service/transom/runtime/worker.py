@@ -11,7 +11,7 @@ from typing import Final, Self
 
 from transom.log.port import Log
 from transom.plan import Deployment
-from transom.runtime.pipeline import Pipeline
+from transom.runtime.pipeline import Pipeline, first_report
 from transom.runtime.queries import Reply, answer_peer, answer_query
 from transom.runtime.report import PipelineReport
 from transom.runtime.setup import Setup, memory_share
@@ -62,7 +62,11 @@ class Worker:
         return any(thread.is_alive() for thread in self._threads)
 
     def reports(self) -> list[PipelineReport]:
-        return [pipeline.report for pipeline in self.pipelines.values()]
+        """Of every pipeline, also before it has started."""
+        plans = self._deployment.plans.items()
+        return [
+            self.pipelines[name].report if name in self.pipelines else first_report(it) for name, it in plans
+        ]
 
     def query(self, pipeline: str, parameters: Mapping[str, str]) -> Reply:
         return answer_query(self.pipelines[pipeline], parameters)
