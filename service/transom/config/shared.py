@@ -41,6 +41,9 @@ def section_problems(section: Section) -> Iterator[Problem]:
             if section.advertise is not None and not _is_url(section.advertise):
                 fix = "write it like http://worker-0:9464"
                 yield Problem(("advertise",), "this is not an http or https URL", fix)
+            elif "@" in (section.advertise or ""):
+                fix = "leave them out; workers prove themselves to each other with `http.token`"
+                yield Problem(("advertise",), "this URL is shown, so it cannot hold a user or password", fix)
             if section.token is not None and not re.fullmatch(r"[!-~]+", section.token.get_secret_value()):
                 fix = "use ASCII letters, digits and punctuation, with no spaces"
                 yield Problem(("token",), "an Authorization header cannot carry this token", fix)

@@ -43,6 +43,8 @@ class EndWatch:
         self._timeout_ms = setup.plan.settings.watermark.idle_timeout_ms if setup.pace.idles else None
         timers = [timer for timer in (self._timeout_ms, flush_after_ms(setup)) if timer is not None]
         self._period_ms = min([setup.pace.probe_ms, *(max(timer // 4, 50) for timer in timers)])
+        # A broker that is merely slow must not keep every partition from ever going idle.
+        self._slow_ms = max(_SLOW_MS, min(timers, default=0) // 4)
         self._probe: _Probe | None = None
         # Producers could not write while the broker was away: they get a whole timeout to catch up.
         self.trouble_at_ms = 0
@@ -55,7 +57,7 @@ class EndWatch:
         try:
             yield
         finally:
-            self.was_away |= (time.monotonic() - began) * 1000 > _SLOW_MS + rows / _ROWS_PER_MS
+            self.was_away |= (time.monotonic() - began) * 1000 > self._slow_ms + rows / _ROWS_PER_MS
 
     def look(self, tasks: Mapping[Place, Task], now_ms: int) -> None:
         if self.was_away:
@@ -94,7 +96,7 @@ class EndWatch:
             probe.ends, probe.answer = probe.answer.result(), None
             for place in probe.ends.keys() & tasks.keys():
                 tasks[place].end = probe.ends[place]
-        elif probe.answer is not None and elapsed(probe.asked_at_ms, now_ms, _SLOW_MS):
+        elif probe.answer is not None and elapsed(probe.asked_at_ms, now_ms, self._slow_ms):
             self.doubt(tasks.values(), now_ms)
 
 

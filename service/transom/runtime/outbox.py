@@ -133,7 +133,9 @@ class Packer:
             outbox.tally.dead_letters[reason] += 1
             if reason not in self._warned and reason != "late":
                 self._warned.add(reason)
-                self._setup.logger.warning("first dead letter for `%s`, in %s: %s", reason, topic, detail)
+                # The detail quotes the record, which may hold what no log should.
+                where = "its header transom.detail and the status page say why"
+                self._setup.logger.warning("first dead letter for `%s`, in %s; %s", reason, topic, where)
         keys, values, headers = zip(*fitted, strict=True)
         outbox.writes.append(Write(topic, Encoded(keys, values), headers=headers))
         outbox.size += sum(map(len, filter(None, values))) + 512 * len(values)

@@ -52,6 +52,7 @@ class Pipeline:
         except SessionOverError as error:
             self.setup.logger.warning("joining the group again: %s", error)
             self._leave()
+            self._tried_at_ms = self.setup.clock()  # so that a cause that stays is not met in a tight loop
             busy = True
         except StoreError as error:
             self._rebuild_store(error)

@@ -15,8 +15,10 @@ from transom.runtime import halts
 from transom.runtime.setup import Setup
 from transom.runtime.stored import Checkpoint, Header, Notice, decode
 from transom.runtime.task import Seat, Task
-from transom.state.inventory import take_inventory
+from transom.state.inventory import Stocktaking
 from transom.state.layout import HEADER, checkpoint_key, task_prefix, task_range
+
+_STOCK_BYTES = 64 * 2**20  # of stored state checked in one slice
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Restoring:
     target: int = 0
     from_scratch: bool = False
     fetching: bool = False
+    stock: Stocktaking | None = None  # begun once it is read to its target
 
     @property
     def remaining(self) -> int:
@@ -56,20 +59,32 @@ class Restorer:
                 self._stop_fetching(restoring)
 
     @property
-    def fetching(self) -> bool:
-        return any(it.fetching for it in self.pending.values())
+    def working(self) -> bool:
+        """Whether a step has more to do than to wait for an answer."""
+        return any(it.fetching or (it.stock and not it.stock.done) for it in self.pending.values())
 
     @property
     def read(self) -> list[Restoring]:
-        return [it for it in self.pending.values() if it.fenced and not it.remaining]
+        return [it for it in self.pending.values() if it.stock and it.stock.done]
 
-    def step(self, wait_s: float) -> None:
-        """Do one slice of work."""
-        if self.pending:
-            self._fence()
-            self._fetch(wait_s)
-        else:
+    def step(self, wait_s: float) -> bool:
+        """Do one slice of work. Gives whether it got anywhere."""
+        if not self.pending:
             self.close()
+            return False
+        before = [(it.fenced, it.position) for it in self.pending.values()]
+        self._fence()
+        self._fetch(wait_s)
+        return self._take_stock() or before != [(it.fenced, it.position) for it in self.pending.values()]
+
+    def _take_stock(self) -> bool:
+        left = _STOCK_BYTES
+        for restoring in self.pending.values():
+            if restoring.fenced and not restoring.remaining:
+                restoring.stock = restoring.stock or Stocktaking(self._setup.store, restoring.seat.number)
+                while left > 0 and not restoring.stock.done:
+                    left -= restoring.stock.advance()
+        return left < _STOCK_BYTES
 
     def collect(self) -> list[Task]:
         """Hand over the tasks that are ready."""
@@ -175,7 +190,8 @@ class Restorer:
         header = structs.replace(
             header, offset=max(header.offset, seat.origin.offset), mark=max(header.mark, seat.origin.mark)
         )
-        inventory = take_inventory(store, seat.number)
+        assert restoring.stock is not None
+        inventory = restoring.stock.inventory
         # By serial too: a commit that only closed windows moved no offset, and must not be made again.
         notice = restoring.notice
         behind = notice is not None and (notice.offset > header.offset or notice.serial > header.serial)
@@ -192,6 +208,7 @@ class Restorer:
         """The state that was read is not the state that was committed."""
         changelog = restoring.seat.changelog
         end = self._setup.log.offsets([changelog], "end").result()[changelog]
+        restoring.stock = None
         if end > restoring.target:
             # We have lost the task without knowing yet, and stopped inside its next owner's transaction.
             restoring.target = end

@@ -54,7 +54,7 @@ class Session:
 
     def step(self) -> bool:
         """One turn of the loop. Gives whether there may be more to do at once."""
-        hurried = self._closing or self.roster.restorer.fetching
+        hurried = self._closing or self.roster.restorer.working
         try:
             polled = self.member.poll(
                 1 if self._closing else self._pace.poll_records, 0 if hurried else self._pace.poll_wait_s
@@ -125,9 +125,7 @@ class Session:
         if restorer.pending and self._verified_at_ms is None:
             self._verify_manifest()
             self._verify_topics(self._setup.clock())
-        before = [(it.fenced, it.position) for it in restorer.pending.values()]
-        restorer.step(0 if self._busy else self._pace.poll_wait_s)
-        self._busy |= before != [(it.fenced, it.position) for it in restorer.pending.values()]
+        self._busy |= restorer.step(0 if self._busy else self._pace.poll_wait_s)
         # Windows take on new tasks only between commits.
         if restorer.read and not self._engine.work.rows:
             self._busy = True
@@ -153,8 +151,11 @@ class Session:
     def _out_of_range(self, place: Place, now_ms: int) -> None:
         task = self.roster.tasks[place]
         self._verify_topics(now_ms)
-        if self._engine.work.rows:
-            self._commit(now_ms)  # what was read is not lost, and the remedy starts after it
+        # The remedy starts after what was read. And only a commit shows that the task is still ours: its
+        # next owner may well have trimmed it.
+        self._commit(now_ms)
+        if place not in self.roster.tasks:
+            raise SessionOverError(f"{place} may have moved to another worker")
         earliest = self._log.offsets([place], "earliest").result()[place]
         if task.fallback.offset < earliest:
             raise halts.lost_records(place, task.fallback.offset, earliest, is_input=task.seat.is_input)

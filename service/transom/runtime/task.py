@@ -79,6 +79,8 @@ class Task:
         self.header = self.fallback
         self.reading = self.caught_up = self.idle = False
         self.read_at_ms = 0
+        while self.ahead and self.ahead[-1][0] > self.header.mark:
+            self.ahead.pop()
 
     @property
     def state(self) -> str:

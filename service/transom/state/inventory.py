@@ -5,11 +5,15 @@ That catches a store that missed deletes which compaction has since removed, and
 """
 
 from collections.abc import Mapping
+from itertools import islice
 
 from xxhash import xxh3_64_intdigest
 
 from transom.state.layout import HEADER, task_prefix, task_range
 from transom.state.store import StoreView
+
+_AT_ONCE = 32
+_ENTRY_COST_BYTES = 4096
 
 
 class Inventory:
@@ -32,11 +36,24 @@ class Inventory:
                 self.size += new[1]
 
 
-def take_inventory(store: StoreView, task: int) -> Inventory:
-    inventory = Inventory()
-    skip = len(task_prefix(task))
-    keys = [key for key in store.keys(*task_range(task)) if key[skip:] != HEADER]
-    for at in range(0, len(keys), 32):
-        some = keys[at : at + 32]
-        inventory.apply({key[skip:]: value for key, value in zip(some, store.get(some), strict=True)})
-    return inventory
+class Stocktaking:
+    """Builds a task's inventory from the store a slice at a time: all of it may take minutes."""
+
+    def __init__(self, store: StoreView, task: int) -> None:
+        self._store = store
+        self._skip = len(task_prefix(task))
+        self._next, self._stop = task_range(task)
+        self.inventory = Inventory()
+        self.done = False
+
+    def advance(self) -> int:
+        """Take in a few more entries. Gives about how many bytes of work that was."""
+        keys = list(islice(self._store.keys(self._next, self._stop), _AT_ONCE))
+        before = self.inventory.size
+        entries = {key[self._skip :]: value for key, value in zip(keys, self._store.get(keys), strict=True)}
+        entries.pop(HEADER, None)
+        self.inventory.apply(entries)
+        self.done = len(keys) < _AT_ONCE
+        if keys:
+            self._next = keys[-1] + b"\0"
+        return self.inventory.size - before + len(keys) * _ENTRY_COST_BYTES

@@ -8,7 +8,7 @@ from typing import Any
 
 from rocksdict import BlockBasedOptions, Cache, DBCompressionType, Options, Rdict, WriteBatch
 
-from transom.state.store import StoreError
+from transom.state.store import MemoryStore, StoreError, StoreView
 
 _MIB = 2**20
 
@@ -107,9 +107,10 @@ class RocksStore:
         with _failures():
             self._db.write(batch)
 
-    def snapshot(self) -> _Snapshot:
+    def snapshot(self) -> StoreView:
+        opened = self._opened  # only the loop's thread may open it, and it has not if no task was ever here
         with _failures():
-            return _Snapshot(self._opened.iter())
+            return MemoryStore() if opened is None else _Snapshot(opened.iter())
 
     def destroy(self) -> None:
         self.close()

@@ -138,6 +138,8 @@ class KafkaMember:
 
     def _note(self, message: Any, polled: Polled) -> None:
         error = message.error()
+        if error.fatal() or error.code() == KafkaError._FATAL:
+            raise self._connection.unavailable("be read", error)  # such as a static member that was fenced
         if error.code() == KafkaError._PARTITION_EOF:
             polled.ends[_place(message)] = message.offset()
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:

@@ -1,0 +1,36 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+from transom.log.port import Place
+from transom.plan import deployment_from
+from transom.records import Encoded
+from transom.runtime.offline import AT_ONCE, Offline
+
+MONTH_MS = 30 * 86_400_000
+
+
+@pytest.mark.parametrize(("scope", "pauses"), [("pipeline", True), ("partition", False)])
+def test_a_partition_far_ahead_pauses_only_while_windows_wait_for_one_with_a_backlog(scope, pauses):
+    pipeline = {
+        "input": {"topics": ["in"], "time": {"field": "ts", "unit": "ms"}},
+        "window": {"type": "tumbling", "size": "1s"},
+        "watermark": {"delay": 0, "scope": scope},
+        "aggregates": {"n": "count(*)"},
+        "output": {"topic": "out"},
+    }
+    deployment = deployment_from({"pipelines": {"p": pipeline}})
+    pace = replace(AT_ONCE, poll_records=10, ahead_rows=25)
+    offline = Offline(deployment.config, deployment.plans["p"], {"in": 2}, lambda: 12 * MONTH_MS, pace=pace)
+    for partition, first_ms in ((0, 0), (1, MONTH_MS)):
+        values = [json.dumps({"ts": first_ms + 1000 * second}).encode() for second in range(100)]
+        offline.feed(Place("in", partition), Encoded([b"%d" % partition] * 100, values))
+
+    seen = []
+    while offline.step():
+        seen.append([(it.state, it.lag) for it in offline.pipeline.report.partitions])
+
+    assert {slow[0] for slow, _ in seen} == {"active"}
+    assert {lag for _, (state, lag) in seen if state == "paused"} == ({70} if pauses else set())
+    assert seen[-1] == [("active", 0), ("active", 0)]
