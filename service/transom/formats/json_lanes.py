@@ -4,10 +4,13 @@ The quickest way is for the parser to insist on the JSON type that the declared 
 spells the value otherwise gets a more general lane. Every lane gives the same values.
 """
 
+from array import array
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Final
 
+import numpy as np
 import polars as pl
 from msgspec import Raw
 
@@ -59,6 +62,7 @@ class CellBuilder:
     def __init__(self, lane: Lane) -> None:
         self._lane = lane
         self._column = pl.Series(dtype=lane.dtype)
+        self._ints = array("q")  # the latest values, as long as all are plain integers
         self._tokens: list[bytes] = []
         self.odd: dict[int, object] = {}  # by row: what the lenient parser found
         self._beyond_64_bits: dict[int, object] = {}
@@ -67,6 +71,11 @@ class CellBuilder:
         if self._lane is TOKEN:
             self._tokens.append(b"\0".join(values))  # JSON never holds a bare NUL
             return
+        if self._lane is INT:
+            with suppress(TypeError, OverflowError):
+                self._ints.fromlist(values)  # all of them or none, and with no call into Polars
+                return
+            self._flush()
         try:
             piece = pl.Series(values, dtype=self._lane.dtype)
         except (OverflowError, TypeError):
@@ -75,7 +84,13 @@ class CellBuilder:
             self._beyond_64_bits |= {len(self._column) + row: values[row] for row in rows}
         self._column.append(piece)
 
+    def _flush(self) -> None:
+        if self._ints:
+            self._column.append(pl.Series(np.frombuffer(self._ints, np.int64)))
+            self._ints = array("q")
+
     def build(self) -> Cells:
+        self._flush()
         if self._tokens:
             return _from_tokens(b"\0".join(self._tokens).decode(), self.odd)
         return Cells(self._column.rechunk(), self.odd | self._beyond_64_bits)

@@ -9,7 +9,7 @@ import polars as pl
 from transom.columns import ERROR
 
 # Polars cannot print a date much beyond this, and panics when asked to.
-_PRINTABLE_MS: Final = 8 * 10**15
+_PRINTABLE_S: Final = 8 * 10**12
 _UNPRINTABLE: Final = "a timestamp is too far from today to write as a date; use `time_format: epoch_ms`"
 
 
@@ -46,9 +46,11 @@ class JsonEncoder:
             time_ms = value.cast(pl.Datetime("ms")).cast(pl.Int64)
             if not self._iso:
                 return time_ms.cast(pl.String).fill_null("null")
-            # The rows of a window share its bounds, so each time is printed once.
-            distinct = time_ms.unique(maintain_order=True)
-            text = _iso(time_ms) if nested else time_ms.replace_strict(distinct, _iso(distinct))
+            # Printing a date is slow and rows share their seconds, so each second is printed once.
+            second = time_ms // 1000
+            distinct = second.unique(maintain_order=True)
+            whole = _iso(second) if nested else second.replace_strict(distinct, _iso(distinct))
+            text = pl.concat_str(whole, (time_ms % 1000 + 1000).cast(pl.String).str.slice(1), pl.lit('Z"'))
         elif isinstance(dtype, pl.List):
             items = value.list.eval(self._text(pl.element(), dtype.inner, nested=True))  # type: ignore[arg-type]
             text = pl.concat_str(pl.lit("["), items.list.join(",", ignore_nulls=False), pl.lit("]"))
@@ -66,9 +68,10 @@ class JsonEncoder:
         return pl.when(value.is_null()).then(pl.lit("null")).otherwise(text)
 
 
-def _iso(time_ms: pl.Expr) -> pl.Expr:
-    printable = pl.when(time_ms.is_between(-_PRINTABLE_MS, _PRINTABLE_MS)).then(time_ms)
-    return printable.cast(pl.Datetime("ms")).dt.to_string('"%Y-%m-%dT%H:%M:%S%.3fZ"')
+def _iso(second: pl.Expr) -> pl.Expr:
+    """From the opening quote up to the milliseconds."""
+    printable = pl.when(second.is_between(-_PRINTABLE_S, _PRINTABLE_S)).then(second)
+    return (printable * 1000).cast(pl.Datetime("ms")).dt.to_string('"%Y-%m-%dT%H:%M:%S.')
 
 
 def _object(members: Mapping[str, pl.Expr]) -> pl.Expr:

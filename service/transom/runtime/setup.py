@@ -20,7 +20,7 @@ def wall_clock_ms() -> int:
 class Pace:
     """How the loop spends its time. None of this changes a result."""
 
-    poll_records: int = 25_000
+    poll_records: int = 50_000
     poll_wait_s: float = 0.04
     commit_after_ms: int = 80  # once caught up
     commit_within_ms: int = 1000  # under a backlog

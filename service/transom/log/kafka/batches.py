@@ -3,9 +3,10 @@
 Messages are taken apart a few at a time, while they are still in the CPU's cache, and then let go.
 """
 
+from array import array
 from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
-from operator import itemgetter
+from collections.abc import Mapping, Sequence
+from operator import add, itemgetter
 from typing import Any, Final
 
 import numpy as np
@@ -33,31 +34,39 @@ def _have_headers(messages: Sequence[Any]) -> bool:
         return True
 
 
+def _numbers(values: list[int]) -> Any:
+    return np.frombuffer(array("q", values), np.int64)  # quicker than NumPy's own ways from a list
+
+
 class BatchBuilder:
     def __init__(self, first_source: Mapping[str, int]) -> None:
         self._first_source = first_source
         self._numbers: list[tuple[Any, Any, Any]] = []
-        self._keys = pl.Series(KEY, dtype=pl.Binary)
+        self._keys: list[bytes | None] = []
         self.values: list[bytes | None] = []
         self._starts: list[int] = []
         self._kept: list[Sequence[Any]] = []  # for each piece, its messages if any has headers
 
     def add(self, messages: Sequence[Any]) -> None:
-        count = len(messages)
-
-        def column(read: Callable[[Any], Any], dtype: type[np.integer[Any]]) -> Any:
-            return np.fromiter(map(read, messages), dtype, count)
-
-        sources = column(_MESSAGE.partition, np.int32)
-        if len(self._first_source) > 1:
-            topics = map(_MESSAGE.topic, messages)
-            sources += np.fromiter(map(self._first_source.__getitem__, topics), np.int32, count)
-        stamps = np.fromiter(map(itemgetter(1), map(_MESSAGE.timestamp, messages)), np.int64, count)
-        self._numbers.append((sources, column(_MESSAGE.offset, np.int64), stamps))
+        stamps = _numbers(list(map(itemgetter(1), map(_MESSAGE.timestamp, messages))))
+        self._numbers.append((*self._positions(messages), stamps))
         self._starts.append(len(self.values))
         self._kept.append(messages if _have_headers(messages) else ())
-        self._keys.append(pl.Series(list(map(_MESSAGE.key, messages)), dtype=pl.Binary))
+        self._keys.extend(map(_MESSAGE.key, messages))
         self.values.extend(map(_MESSAGE.value, messages))
+
+    def _positions(self, messages: Sequence[Any]) -> tuple[Any, Any]:
+        """Each message's source and offset."""
+        count, first, last = len(messages), messages[0].offset(), messages[-1].offset()
+        sources = list(map(_MESSAGE.partition, messages))
+        if len(self._first_source) > 1:
+            sources = list(
+                map(add, sources, map(self._first_source.__getitem__, map(_MESSAGE.topic, messages)))
+            )
+        # Within a partition offsets only rise, so these have no gap.
+        if last - first == count - 1 and sources.count(sources[0]) == count:
+            return np.full(count, sources[0], np.int32), np.arange(first, last + 1)
+        return _numbers(sources).astype(np.int32), _numbers(list(map(_MESSAGE.offset, messages)))
 
     def build(self) -> Batch | None:
         if not self.values:
@@ -67,7 +76,7 @@ class BatchBuilder:
         if stamps.min() < 0:
             stamp = stamp.scatter(np.flatnonzero(stamps < 0), None)
         rows = pl.Series(ROW, np.arange(len(sources), dtype=np.uint32))
-        key = self._keys.rechunk()
+        key, self._keys = pl.Series(KEY, self._keys, pl.Binary), []
         frame = pl.DataFrame([rows, pl.Series(SOURCE, sources), pl.Series(OFFSET, offsets), stamp, key])
         return Batch(frame, self.values, self._headers, any(self._kept))
 

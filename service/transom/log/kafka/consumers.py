@@ -3,8 +3,7 @@
 import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from itertools import compress, repeat
-from operator import is_not, not_
+from itertools import filterfalse
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
@@ -126,15 +125,14 @@ class KafkaMember:
             messages = self._consumer.consume(count, wait_s)
         except KafkaException as error:
             raise self._connection.unavailable("be read", error_of(error)) from None
-        # By identity: a KafkaError cannot be compared with None.
-        errors = list(map(is_not, map(Message.error, messages), repeat(None)))
-        if any(errors):
-            for message in compress(messages, errors):
+        received = len(messages)
+        if any(map(Message.error, messages)):
+            for message in filter(Message.error, messages):
                 self._note(message, self._polled)
-            messages = list(compress(messages, map(not_, errors)))
+            messages = list(filterfalse(Message.error, messages))
         if messages:
             batch.add(messages)
-        return len(errors)
+        return received
 
     def _note(self, message: Any, polled: Polled) -> None:
         error = message.error()
