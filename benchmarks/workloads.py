@@ -78,7 +78,8 @@ WORKLOADS = (
     Workload("flights", "Flights per carrier and hour", Flights(), Query(size_ms=HOUR, delay_ms=DAY), **_JVM),
     Workload("short", "Tumbling 60 s, 1 million records", _SHORT),
     Workload("count", "Count windows of 20", _SHORT, Query("count")),
-    Workload("over", "Over the last 10 rows", _SHORT, Query("over")),
+    # A commit leaves rows to be written by the next few, which would skew a short run.
+    Workload("over", "Over the last 10 rows", _MAIN, Query("over")),
     Workload("wheel", "Wheel, emitting minutes", _SHORT, Query("wheel")),
     Workload("iso-times", "ISO 8601 times", replace(_SHORT, encoding="iso")),
     Workload("bad-records", "1% bad records", replace(_SHORT, bad_share=0.01)),

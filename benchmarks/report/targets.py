@@ -49,7 +49,7 @@ TARGETS = (
     Target("sessions", baseline="tumbling", at_least=0.5),
     Target("regrouped", baseline="tumbling", at_least=0.7),
     Target("count", baseline="short", at_least=0.5),
-    Target("over", baseline="short", at_least=0.25),
+    Target("over", baseline="tumbling", at_least=0.25),
     Target("wheel", baseline="short", at_least=1 / 3),
     Target("iso-times", baseline="short", at_least=0.8),
     Target("bad-records", baseline="short", at_least=0.7),

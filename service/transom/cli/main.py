@@ -53,6 +53,7 @@ def main() -> None:
     os.environ.setdefault("POLARS_MAX_THREADS", "1")
     # Polars' allocator gives memory back after half a second, and the next commit would fault it in again.
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:3000")
+    os.environ.setdefault("POLARS_THP", "1")  # huge pages: a quarter of the page faults
     try:
         app(prog_name="transom")
     except UserError as error:

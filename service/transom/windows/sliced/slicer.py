@@ -1,16 +1,16 @@
 """From records to partial rows: which windows a record counts in. Holds no state."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from transom.columns import KEPT, MARK, MAX_TIME_MS, MIN_TIME_MS, TIME
+from transom.columns import KEPT, MARK, MAX_TIME_MS, MIN_TIME_MS, OFFSET, SOURCE, TIME
 from transom.config.settings import PipelineSettings
 from transom.windows.contract import Judged
 from transom.windows.lateness import judge_rows
 from transom.windows.sliced.closer import Closer
-from transom.windows.sliced.partials import FIRST, LAST, OWNER, ints, with_arrays
+from transom.windows.sliced.partials import FIRST, LAST, OWNER, ints, only, with_arrays
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,12 @@ class Slicer:
             if policy == "place_in_oldest_window":
                 last = np.where(late, oldest, last)
         rows = with_arrays(rows, {FIRST: first, LAST: last})
-        return judge_rows(rows, policy, is_late=pl.Series(late), place=lambda placed: placed, fire=self._fire)
+        judged = judge_rows(rows, policy, is_late=pl.Series(late), place=lambda it: it, fire=self._fire)
+        # Accepted rows wait in memory until the commit: keep only what `reduce` reads.
+        algebra = self.closer.algebra
+        position = (TIME, SOURCE, OFFSET) if algebra.needs_position else ()
+        needed = [*OWNER, FIRST, LAST, *position, *algebra.arguments]
+        return replace(judged, accepted=only(judged.accepted, needed))
 
     def reduce(self, accepted: pl.DataFrame) -> pl.DataFrame:
         return self.closer.algebra.fold(accepted, [*OWNER, FIRST, LAST])
