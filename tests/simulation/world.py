@@ -34,7 +34,7 @@ class World:
         small = {"max.message.bytes": "2500"} if chance.random() < 0.3 else {}
         places = [place for topic in self.plan.topics.inputs for place in self.cluster.places(topic)]
         if small:
-            width = max(place.partition for place in places) + 1
+            width = chance.randint(1, 4)  # an exchange made beforehand need not be as wide as the input
             tasks = len(places) + (width if self.plan.regrouped else 0)
             self.cluster.create(self.plan.topics.changelog, tasks, {**small, "cleanup.policy": "compact"})
             if self.plan.regrouped:
