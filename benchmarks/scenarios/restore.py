@@ -36,8 +36,8 @@ def measure(stage: Stage, engine: Engine, _limits: Limits) -> dict[str, float]:
         close_s = time.monotonic() - closing_s
         rows = trial.checked_rows(worker, due)
         return {
-            # Starts vary by about a tenth of a second, so a smaller difference says nothing.
-            "restore_s": max(full_start_s - empty_start_s, 0.1),
+            # Starts vary by half a second, so a smaller difference says nothing.
+            "restore_s": max(full_start_s - empty_start_s, 0.5),
             "start_s": full_start_s,
             "changelog_mib": changelog_bytes / 2**20,
             "close_s": close_s,
