@@ -1,6 +1,5 @@
 """`python dying.py SIGNAL STEP run CONFIG`: a worker that signals itself in its first commit of results."""
 
-import os
 import signal
 import sys
 
@@ -27,14 +26,15 @@ def arm(number, step):
         session.commit = real_commit
         if step == "after":
             real_commit(writer, member, store, writes, *rest)
-            return os.kill(os.getpid(), number)
+            return signal.raise_signal(number)
         owner, name = STEPS[step]
         real_step = getattr(owner, name)
 
         def signalled(*arguments):
             setattr(owner, name, real_step)
             writer._producer.flush()  # the broker has all that was sent so far
-            os.kill(os.getpid(), number)
+            # To this thread: after a signal to the process, it may run on until another thread takes it.
+            signal.raise_signal(number)
             return real_step(*arguments)
 
         setattr(owner, name, signalled)
