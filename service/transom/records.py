@@ -36,5 +36,24 @@ class Batch:
 class Encoded:
     """Records to write to one topic, in order."""
 
-    keys: Sequence[bytes | None]
-    values: Sequence[bytes | None]
+    keys: Sequence[bytes | None] | pl.Series
+    values: Sequence[bytes | None] | pl.Series
+
+    @property
+    def size(self) -> int:
+        """Of the keys and the values, in bytes."""
+        return _size(self.keys) + _size(self.values)
+
+    def objects(self, rows: slice = slice(None)) -> tuple[Sequence[bytes | None], Sequence[bytes | None]]:
+        """The keys and the values of these rows, as Python holds them."""
+        return _objects(self.keys[rows]), _objects(self.values[rows])
+
+
+def _size(column: Sequence[bytes | None] | pl.Series) -> int:
+    if isinstance(column, pl.Series):
+        return int(column.bin.size().cast(pl.Int64).sum())
+    return sum(map(len, filter(None, column)))
+
+
+def _objects(column: Sequence[bytes | None] | pl.Series) -> Sequence[bytes | None]:
+    return column.to_list() if isinstance(column, pl.Series) else column

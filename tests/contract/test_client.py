@@ -6,6 +6,7 @@ import time
 import uuid
 from contextlib import ExitStack, closing, suppress
 
+import polars as pl
 import pytest
 
 from tests.kafka.harness import eventually
@@ -147,6 +148,25 @@ def test_offsets_wait_for_a_partition_that_the_broker_has_yet_to_hear_of(bench, 
     growing.start()
     bench.cleanup.callback(growing.join)
     assert bench.client.offsets(tps, "end").result() == dict.fromkeys(tps, 0)
+
+
+@pytest.mark.parametrize("count", [1000, 2001])
+def test_a_long_write_of_columns_keeps_each_record_with_its_key_and_headers(bench, count):
+    consumer, producer = bench.owner(), bench.transactional_producer()
+    texts = [b"%d" % row for row in range(count)]
+    keys, values = [b"k" + it for it in texts], [None, *texts[1:]]
+    records = Encoded(pl.Series(keys), pl.Series(values))
+    assert records.size == Encoded(keys, values).size == count + 2 * len(b"".join(texts)) - 1
+    producer.begin()
+    producer.send(Write(bench.topic, records, 0, [[("row", it)] for it in texts], tracked=True))
+    producer.send_offsets(consumer, {bench.first: OffsetAndMetadata(0, "")})
+
+    assert producer.commit() == {bench.first: count}
+    bench.end(count + 1)
+    read = read_all(bench.client, bench.group, [bench.first])
+    assert [(it.key, it.value, *it.headers) for it in read] == [
+        (key, value, ("row", text)) for key, value, text in zip(keys, values, texts, strict=True)
+    ]
 
 
 def test_a_commit_shows_records_and_offsets_together_and_its_marker_takes_an_offset(bench):

@@ -74,5 +74,5 @@ class Sink:
             ]
             failed = pl.concat([failed, presented.failures(bad.arg_true(), errors)])
             keys, values = keys.filter(~bad), values.filter(~bad)
-        write = Write(topic, Encoded(keys.to_list(), values.to_list()), headers=repeat(self._headers))
+        write = Write(topic, Encoded(keys, values), headers=repeat(self._headers))
         return write, failed, presented.corrections(~bad)

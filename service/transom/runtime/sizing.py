@@ -13,9 +13,11 @@ from typing import Final
 
 from transom.context import RuntimeContext, elapsed
 from transom.engine.pending import PendingCommit
+from transom.records import Encoded
 from transom.tasks.task import PreparedTask
 
 _FIRST_RECORDS: Final = 8192
+_FIRST_CLOSE_ROWS: Final = 65_536  # of up to 256 bytes, they fit in a transaction of the trusted size
 _LEAST_CLOSE_ROWS: Final = 2
 _RECORD_OVERHEAD: Final = 32  # its framing, and a header
 _OVERSHOOT: Final = 2  # a transaction of more than so many budgets is not sent
@@ -41,9 +43,9 @@ class TransactionSize:
     def of(
         cls, pending: PendingCommit, prepared: Sequence[PreparedTask], result_topics: Collection[str | None]
     ) -> "TransactionSize":
-        sizes = [(it, _bytes(it.records.keys, it.records.values)) for it in pending.writes]
+        sizes = [(it, _bytes(it.records)) for it in pending.writes]
         results = [(len(it.records.values), size) for it, size in sizes if it.topic in result_topics]
-        changelog = sum(_bytes(it.entries, it.entries.values()) for it in prepared)
+        changelog = sum(_bytes(it.changelog_records) for it in prepared if it.entries)
         return cls(
             bytes=changelog + sum(size for _, size in sizes),
             records=pending.rows,
@@ -54,18 +56,18 @@ class TransactionSize:
         )
 
 
-def _bytes(keys: Collection[bytes | None], values: Collection[bytes | None]) -> int:
-    payload = sum(map(len, filter(None, keys))) + sum(map(len, filter(None, values)))
-    return payload + _RECORD_OVERHEAD * len(values)
+def _bytes(records: Encoded) -> int:
+    return records.size + _RECORD_OVERHEAD * len(records.values)
 
 
 class TransactionSizer:
     def __init__(self, context: RuntimeContext) -> None:
         self._clock, self._tuning = context.clock, context.tuning
-        self._most_close_rows = self.close_rows = context.limits.close_rows
+        self._most_close_rows = most_rows = context.limits.close_rows
         self.budget_bytes = self._tuning.first_transaction_bytes
         bounded = self.budget_bytes < self._tuning.most_transaction_bytes
         self.records = min(_FIRST_RECORDS, self._tuning.commit_rows) if bounded else self._tuning.commit_rows
+        self.close_rows = self._first_close_rows = min(_FIRST_CLOSE_ROWS, most_rows) if bounded else most_rows
         self.throttled = False  # within the last time-out
         self._throttled_at_ms: int | None = None
         self._lowered_at_ms: int | None = None
@@ -132,7 +134,7 @@ class TransactionSizer:
             grown = int(self.close_rows * min(room, _MOST_CLOSE_GROWTH)) + 1
             self.close_rows = min(grown, self._most_close_rows)
         elif not size.unfinished and elapsed(self._lowered_at_ms, now_ms, _LOW_CLOSES_MS):
-            self.close_rows = self._most_close_rows
+            self.close_rows = max(self.close_rows, self._first_close_rows)
 
     def _lower(self, size: TransactionSize, factor: float) -> None:
         records = min(size.records, self.records)

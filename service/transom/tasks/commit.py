@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 
 from transom.kafka.interface import Consumer, TopicPartition, TransactionalProducer, Write
 from transom.metadata.documents import ChangelogPosition, TaskStatus
-from transom.records import Encoded
 from transom.state.backend import StateBackend
 from transom.state.layout import position_key, task_prefix
 from transom.tasks.task import PreparedTask
@@ -29,8 +28,7 @@ def commit(
         producer.send(write)
     for it in changed:
         topic, partition = it.task.info.changelog
-        records = Encoded(list(it.entries), list(it.entries.values()))
-        producer.send(Write(topic, records, partition, tracked=True))
+        producer.send(Write(topic, it.changelog_records, partition, tracked=True))
     # Every task's offset goes along, changed or not: nothing else fences a worker that has lost its tasks.
     producer.send_offsets(consumer, {tp: status.as_offset() for tp, status in statuses.items()})
     landed = producer.commit()

@@ -23,6 +23,7 @@ from transom.kafka.interface import TopicPartition
 from transom.metadata.documents import Phase, TaskMetadata, TaskProgress, TaskStatus
 from transom.metadata.manifest import Manifest, Origin, source_topics
 from transom.plan import Plan
+from transom.records import Encoded
 from transom.state import overflow
 from transom.state.checksum import ChecksumChange, StateChecksum
 from transom.state.layout import METADATA_KEY, VALUE
@@ -99,6 +100,10 @@ class PreparedTask:
     entries: Mapping[bytes, bytes | None]  # for its changelog, the metadata last; empty if nothing changed
     checksum: ChecksumChange
     status: TaskStatus  # for its offset
+
+    @property
+    def changelog_records(self) -> Encoded:
+        return Encoded(list(self.entries), list(self.entries.values()))
 
 
 class Task:

@@ -252,3 +252,15 @@ def test_a_large_close_is_refused_once_though_a_small_window_comes_before_it():
     assert sizer.close_rows == 10_000
     sizer.note(closing(3), 1, 15_000, committed=True, throttled=False)
     assert sizer.close_rows <= 20_001
+
+
+def test_the_first_close_of_many_groups_is_not_refused_and_later_ones_grow():
+    sizer = TransactionSizer(SimpleNamespace(clock=lambda: 0, tuning=Tuning(), limits=Limits(2**20)))
+    sizer.note(TransactionSize(300, 4, 0, 0, False, True), 1, 15_000, committed=True, throttled=False)
+    steps = []
+    for _ in range(4):
+        steps.append(rows := sizer.close_rows)
+        size = TransactionSize(250 * rows, 0, rows, 250 * rows, unfinished=True, has_state=True)
+        assert sizer.admits(size)
+        sizer.note(size, 1, 15_000, committed=True, throttled=False)
+    assert steps == [65_536, 98_305, 147_458, 200_000]

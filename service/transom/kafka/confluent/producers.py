@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import chain, repeat
 from typing import Any
 
@@ -22,22 +23,31 @@ from transom.kafka.interface import (
 )
 
 _FENCED = (KafkaError._FENCED, KafkaError.PRODUCER_FENCED, KafkaError.INVALID_PRODUCER_EPOCH)
+_PIECE_RECORDS = 1000
 Delivered = Callable[[KafkaError | None, Any], None]
 
 
-def _produce(producer: Any, write: Write, callbacks: Iterator[Delivered | None]) -> None:
-    calls = map(
-        producer.produce,
-        repeat(write.topic),
-        write.records.values,
-        write.records.keys,
-        repeat(-1 if write.partition is None else write.partition),
-        callbacks,
-        repeat(None),
-        repeat(0),  # the timestamp: now
-        write.headers or repeat([]),
-    )
-    deque(calls, maxlen=0)
+def _produce(
+    producer: Any, write: Write, callbacks: Iterator[Delivered | None], serve_reports: Callable[[], object]
+) -> None:
+    """A piece at a time: a delivered piece's memory serves the next while it is still in the CPU's cache."""
+    headers = iter(write.headers or repeat([]))
+    for start in range(0, len(write.records.values), _PIECE_RECORDS):
+        if start:
+            serve_reports()
+        keys, values = write.records.objects(slice(start, start + _PIECE_RECORDS))
+        calls = map(
+            producer.produce,
+            repeat(write.topic),
+            values,  # before the iterators, so that its end takes no item from those
+            keys,
+            repeat(-1 if write.partition is None else write.partition),
+            callbacks,
+            repeat(None),
+            repeat(0),  # the timestamp: now
+            headers,
+        )
+        deque(calls, maxlen=0)
 
 
 class Appender:
@@ -54,7 +64,9 @@ class Appender:
             producer = self._connection.open(ClientKind.APPENDER, {})
         try:
             producer.list_topics(write.topic, REQUEST_S)  # the topic may have grown since the last write
-            _produce(producer, write, repeat(lambda error, _: outcomes.append(error)))
+            _produce(
+                producer, write, repeat(lambda error, _: outcomes.append(error)), partial(producer.poll, 0)
+            )
             producer.flush()
             for error in outcomes:
                 if error is not None:
@@ -130,15 +142,19 @@ class ConfluentProducer:
         if error is None:
             self._landed[TopicPartition(message.topic(), message.partition())] = message.offset() + 1
 
+    def _serve_reports(self) -> None:
+        with self._step():
+            self._producer.poll(0)
+
     def send(self, write: Write) -> None:
         last: list[Delivered | None] = [self._delivered if write.tracked else None]
+        callbacks = chain(repeat(None, len(write.records.values) - 1), last)
         try:
-            _produce(self._producer, write, chain(repeat(None, len(write.records.values) - 1), last))
+            _produce(self._producer, write, callbacks, self._serve_reports)
         except KafkaException as error:
             # The client would commit the transaction without the record that it refused.
             cause = self._connection.explain(error_of(error))
-            with self._step():
-                self._producer.poll(0)  # raises the fatal error, if one is behind this
+            self._serve_reports()  # raises the fatal error, if one is behind this
             raise self._abort(f"writing to {write.topic}: {cause}") from None
 
     def send_offsets(self, consumer: Consumer, offsets: Mapping[TopicPartition, OffsetAndMetadata]) -> None:

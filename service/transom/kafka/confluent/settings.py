@@ -53,6 +53,7 @@ _QUEUE_KBYTES: Final = "queued.max.messages.kbytes"
 _FETCH_BYTES: Final = 2 * 2**20
 _PARTITION_FETCH_BYTES: Final = 256 * 1024  # no record of it can be polled until all are decompressed
 _RESTORE_FETCH_BYTES: Final = 8 * 2**20  # blocks are compressed already
+_BATCH_BYTES: Final = 256 * 1024  # with larger batches, the records under way outgrow the CPU's cache
 _RESPONSE_FRAMING: Final = 512
 _LIBRDKAFKA_MAX_POLL_MS: Final = 300_000
 _LONGEST_SESSION_MS: Final = 3_600_000
@@ -89,7 +90,7 @@ def client_settings(kind: ClientKind, client: Mapping[str, str], shares: int = 1
             defaults, fixed = _transacting(given), _WRITING
         case ClientKind.APPENDER:
             delivery_ms = max(30_000, 2 * given.get("linger.ms", 0))
-            defaults, fixed = {"message.timeout.ms": delivery_ms, "batch.size": 256 * 1024}, _WRITING
+            defaults, fixed = {"message.timeout.ms": delivery_ms, "batch.size": _BATCH_BYTES}, _WRITING
     backoff = {"reconnect.backoff.max.ms": max(2000, given.get("reconnect.backoff.ms", 0))}
     return {**_COMMON, **backoff, **defaults, **user, **fixed, "allow.auto.create.topics": False}
 
@@ -105,7 +106,7 @@ def gathering(client: Mapping[str, str]) -> dict[str, int]:
 
 def batch_size(client: Mapping[str, str], limit: int) -> int:
     """A batch may be smaller than the topics allow, and never larger."""
-    return min(limit, _numbers(effective(client)).get("batch.size", limit))
+    return min(limit, _numbers(effective(client)).get("batch.size", _BATCH_BYTES))
 
 
 def transaction_timeout_ms(client: Mapping[str, str]) -> int:

@@ -95,7 +95,7 @@ class MemoryCluster:
         transaction: Transaction | None = None,
         timestamps: Sequence[int | None] | None = None,
     ) -> None:
-        keys, values = write.records.keys, write.records.values
+        keys, values = write.records.objects()
         headers = list(islice(write.headers or repeat(()), len(values)))
         timestamps = [self.clock()] * len(values) if timestamps is None else timestamps
         width = len(self.tps(write.topic))
