@@ -248,7 +248,7 @@ def test_a_large_close_is_refused_once_though_a_small_window_comes_before_it():
     def closing(rows):
         return TransactionSize(10 * rows, 0, rows, 10 * rows, unfinished=True, has_state=True)
 
-    assert not sizer.admits(closing(200_000))
+    assert not sizer.admits(closing(60_000))
     assert sizer.close_rows == 10_000
     sizer.note(closing(3), 1, 15_000, committed=True, throttled=False)
     assert sizer.close_rows <= 20_001
