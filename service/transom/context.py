@@ -5,12 +5,15 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Final
 
 from transom.config.settings import Config
 from transom.kafka.interface import Client
 from transom.plan import Plan
 from transom.state.backend import StateBackend
 from transom.state.limits import Limits
+
+_LONGEST_IDLE_WAIT_S: Final = 2.5  # a stop and a rebalance wait for its end
 
 
 def wall_clock_ms() -> int:
@@ -44,6 +47,7 @@ class Tuning:
     stall_s: float = 30.0  # with work to do and no progress, after which that is reported
     restore_records: int = 256  # changelog records in one slice of a restore
     probe_ms: int = 1000  # between two requests for the topics' ends and descriptions
+    idle_probe_ms: int = 5000  # the same while no record comes, and the answer can close no window
     peers_ms: int = 100  # between two readings of the other workers' task statuses
     retry_ms: int = 500
     lookup_s: float = 2.0  # for how long one turn may read a lookup's topic
@@ -53,9 +57,10 @@ class Tuning:
     limits: Limits | None = None  # of the operators; by default from `state.memory`
 
     def share(self, parts: int) -> "Tuning":
-        """For one of so many pipelines that may all have their largest batch in hand at once."""
+        """For one of so many pipelines that may all have their largest batch in hand at once, or be idle."""
         return replace(
             self,
+            idle_wait_s=min(self.idle_wait_s * parts, _LONGEST_IDLE_WAIT_S),
             poll_records=max(self.poll_records // parts, 1),
             commit_rows=max(self.commit_rows // parts, 1),
             commit_bytes=self.commit_bytes // parts,

@@ -319,6 +319,15 @@ def test_a_batch_numbers_its_sources_by_topic_and_keeps_keys_and_headers(bench):
     assert list(batch.headers(0)) == [("h", b"1")]
 
 
+def test_an_end_is_told_once_and_again_after_a_seek(bench):
+    bench.client.append(bench.write(b"a"))
+    consumer = bench.owner()
+    for _ in range(2):
+        consumer.seek({bench.first: 1})
+        assert eventually(lambda: consumer.poll(10, 0.01).ends, "the end") == {bench.first: 1}
+        assert consumer.poll(10, 0.3).ends == {}
+
+
 def test_a_batch_tells_null_from_empty_in_keys_values_and_headers(bench):
     keys, values = [None, b"", b"a key of some length"], [b"", None, b"\xff"]
     headers = [[("h", None), ("h", b""), ("é", b"\0")], [], [("last", b"1")]]
@@ -383,7 +392,10 @@ def test_an_empty_groups_offsets_can_be_set(bench):
     assert bench.committed() == {bench.first: OffsetAndMetadata(3, "note")}
 
 
-def test_the_native_reader_follows_the_rate_with_another_client_and_skips_nothing(kafka, native, monkeypatch):
+@pytest.mark.parametrize("period", ["_RATE_PERIOD_S", "_SILENCE_S"])
+def test_the_native_reader_follows_the_rate_with_another_client_and_skips_nothing(
+    kafka, native, monkeypatch, period
+):
     monkeypatch.setattr("transom.kafka.confluent.client.why_python_reads", lambda _: None)
     client = ConfluentClient(KafkaSettings(bootstrap_servers=kafka.bootstrap))
     with closing(client), ExitStack() as cleanup:
@@ -392,7 +404,7 @@ def test_the_native_reader_follows_the_rate_with_another_client_and_skips_nothin
         consumer = bench.owner()
         consumer.seek({bench.first: 0})
         held = eventually(lambda: consumer.poll(1, 0.05).batch, "a record")
-        monkeypatch.setattr("transom.kafka.confluent.native._RATE_PERIOD_S", 0.3)
+        monkeypatch.setattr(f"transom.kafka.confluent.native.{period}", 0.3)
         polled = eventually(lambda: (it := consumer.poll(1, 0.05)).rebalanced and it, "another client")
         assert (polled.revoked, polled.assigned, polled.batch) == (set(), set(), None)
         consumer.seek({bench.first: 1})

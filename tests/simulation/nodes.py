@@ -67,7 +67,8 @@ class Node:
         tuning = replace(
             AT_ONCE,
             poll_records=chance.choice([1, 3, 7, 100]),
-            idle_wait_s=chance.choice([0, 0.25]),
+            idle_wait_s=(idle_wait_s := chance.choice([0, 0.25])),
+            idle_probe_ms=5000 if idle_wait_s else 0,
             commit_after_ms=chance.choice([0, 0, 300]),
             commit_quiet_ms=chance.choice([0, 1000]),
             restore_records=chance.choice([1, 3, 100]),

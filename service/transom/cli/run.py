@@ -1,6 +1,7 @@
 """`transom run`"""
 
 import gc
+import itertools
 import logging
 import os
 import signal
@@ -55,8 +56,10 @@ def run(
     with serve(deployment.config.http, worker.reports, worker.queries) as url, worker:
         logger.info("running %s; status at %s", ", ".join(deployment.plans), url)
         logger.info("input is read %s", f"in Python: {why_python}" if why_python else "by the native reader")
+        turns = itertools.count()
         while worker.running and not signals:
-            worker.reports()  # so that a stall is logged even if nobody asks
+            if next(turns) % 10 == 0:
+                worker.reports()  # so that a stall is logged even if nobody asks
             time.sleep(0.1)
         logger.info("stopping" if signals else "every pipeline has halted")
         # Closing the clients can wait for Kafka too, one after the other, and so can Python's own exit.

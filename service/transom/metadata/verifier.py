@@ -9,6 +9,7 @@ from transom.metadata.manifest import Manifest, read_manifest
 from transom.metadata.topics import RecordLimits, read_limits, result_topics, verify_topics
 
 _CONFIGS_MS: Final = 30_000
+_IDLE_PROBES: Final = 3  # to each check of an idle pipeline
 
 
 class MetadataVerifier:
@@ -32,8 +33,11 @@ class MetadataVerifier:
             self._verify_manifest()
             self.verify_topics(self._context.clock())
 
-    def before_commit(self, now_ms: int) -> None:
-        if elapsed(self._verified_at_ms, now_ms, self._context.tuning.probe_ms):
+    def before_commit(self, now_ms: int, *, renewal: bool) -> None:
+        """A `renewal` of the leases takes in no record and closes no window, so it can do no harm."""
+        tuning = self._context.tuning
+        period_ms = _IDLE_PROBES * tuning.idle_probe_ms if renewal else tuning.probe_ms
+        if elapsed(self._verified_at_ms, now_ms, period_ms):
             self._verify_manifest()
             self.verify_topics(now_ms)
 

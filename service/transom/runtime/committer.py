@@ -15,10 +15,11 @@ from transom.runtime.pacing import Pacer
 from transom.runtime.sizing import TransactionSize, TransactionSizer
 from transom.tasks.commit import commit
 from transom.tasks.manager import TaskManager
-from transom.tasks.task import LEASE_MS, RENEW_MS
+from transom.tasks.task import RENEW_MS
 from transom.watermarks.tracker import WatermarkTracker
 
 _FAILURES_WORTH_TELLING: Final = 3  # a rebalance alone aborts a commit or two
+_RENEW_ALONE_MS: Final = 5000  # a worker that has every task has no peer that reads its statuses
 
 
 def open_producer(context: RuntimeContext, identity: str, batch_bytes: int) -> TransactionalProducer:
@@ -99,16 +100,19 @@ class Committer:
         has_read = any(task.metadata.offset != task.fallback.offset for task in tasks)
         if has_read and elapsed(self._records_committed_at_ms, now_ms, self.pacer.quiet_ms):
             return True
-        # A worker that has every task has no peer that reads its statuses.
-        period_ms = LEASE_MS // 2 if self._manager.has_all else RENEW_MS
-        return any(task.renewal_due(now_ms, period_ms) for task in tasks)
+        return not self.until_renewal_ms(now_ms)
+
+    def until_renewal_ms(self, now_ms: int) -> int:
+        period_ms = _RENEW_ALONE_MS if self._manager.has_all else RENEW_MS
+        return min(task.until_renewal_ms(now_ms, period_ms) for task in self._manager.tasks.values())
 
     def commit(self, now_ms: int) -> bool:
         """Gives whether the transaction is known to have gone through."""
         assert self.producer is not None
         manager, tracker, engine = self._manager, self._tracker, self._engine
+        is_renewal = not self.has_work() and not self._silence(now_ms)[0]
         with tracker.idleness.timing():
-            self._verifier.before_commit(now_ms)
+            self._verifier.before_commit(now_ms, renewal=is_renewal)
         for task in manager.tasks.values():
             if task.metadata.arrived_at_ms != task.fallback.arrived_at_ms:
                 task.note_arrival(now_ms)  # the silence starts once the exchange has the records

@@ -27,6 +27,7 @@ AT_ONCE: Final = Tuning(
     commit_quiet_ms=0,
     report_ms=0,
     probe_ms=0,
+    idle_probe_ms=0,
     peers_ms=0,
     retry_ms=0,
     purge_ms=0,

@@ -58,6 +58,13 @@ class Pacer:
         ahead_ms = int(self._speed * self._ahead_ms)
         return not any(self._crosses(it.emit_watermark, it.watermark + ahead_ms) for it in windowed)
 
+    def until_closing_ms(self, tasks: Collection[Task]) -> int:
+        """By how much every watermark can rise before one reaches a window's end."""
+        if self._next_end is None:
+            return 0
+        marks = (it.metadata.watermark for it in tasks if MIN_TIME_MS < it.metadata.watermark < MAX_TIME_MS)
+        return min((self._next_end(mark) - mark for mark in marks), default=MAX_TIME_MS)
+
     def _crosses(self, before: int, now: int) -> bool:
         assert self._next_end is not None
         return now > before and (not MIN_TIME_MS < before < MAX_TIME_MS or now >= self._next_end(before))

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Final
 from zoneinfo import ZoneInfoNotFoundError
 
 from transom.context import RuntimeContext, elapsed
@@ -23,6 +24,8 @@ from transom.tasks.manager import TaskManager
 from transom.watermarks.peers import PeerWatermarks
 from transom.watermarks.tracker import WatermarkTracker
 from transom.watermarks.upstream import UpstreamWatermarks
+
+_EARLY_MS: Final = 2  # a poll may end this much before its time, which would take another turn
 
 
 @contextmanager
@@ -148,7 +151,11 @@ class PollLoop:
             return 0
         if any(task.phase is not Phase.LIVE for task in manager.tasks.values()):
             return 0
-        return self.tracker.idleness.until_next_ms(self._context.clock()) / 1000
+        tasks, now_ms = manager.tasks.values(), self._context.clock()
+        closing_ms = self.committer.pacer.until_closing_ms(tasks)
+        probe_ms = self.tracker.idleness.until_next_ms(tasks, closing_ms, now_ms)
+        wait_ms = min(probe_ms, self.committer.until_renewal_ms(now_ms))
+        return wait_ms and (wait_ms + _EARLY_MS) / 1000
 
     def _rebalance(self, polled: PollResult) -> None:
         manager, committer = self.manager, self.committer

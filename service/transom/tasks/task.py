@@ -258,14 +258,17 @@ class Task:
 
     def commit_needed(self, now_ms: int) -> bool:
         """Whether a commit would tell the changelog or the other workers anything."""
-        return self.metadata != self.committed or self.activity_changed or self.renewal_due(now_ms)
+        return self.metadata != self.committed or self.activity_changed or not self.until_renewal_ms(now_ms)
 
     @property
     def activity_changed(self) -> bool:
         return self.published is None or self.published.state != self._activity
 
-    def renewal_due(self, now_ms: int, period_ms: int = RENEW_MS) -> bool:
-        return self.published is None or not 0 <= now_ms - (self.published.until_ms - LEASE_MS) < period_ms
+    def until_renewal_ms(self, now_ms: int, period_ms: int = RENEW_MS) -> int:
+        if self.published is None:
+            return 0
+        age_ms = now_ms - (self.published.until_ms - LEASE_MS)
+        return period_ms - age_ms if 0 <= age_ms < period_ms else 0
 
     def prepare_commit(self, entries: Mapping[bytes, bytes | None], now_ms: int) -> PreparedTask:
         """`entries` are its uncommitted writes."""

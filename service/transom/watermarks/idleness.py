@@ -1,5 +1,6 @@
 """Which partitions are idle: read to their ends, and with no newer event time for `idle_timeout`."""
 
+import math
 import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -29,7 +30,10 @@ class IdlenessDetector:
         self._client = context.client
         self._timeout_ms = plan.settings.watermark.idle_timeout_ms if tuning.idles else None
         timers = [it for it in (self._timeout_ms, plan.window.traits.flush_when_idle_ms) if it is not None]
-        self._period_ms = min([tuning.probe_ms, *(max(timer // 4, 50) for timer in timers)])
+        quarters = [max(timer // 4, 50) for timer in timers]
+        self._period_ms = min([tuning.probe_ms, *quarters])
+        flushes = plan.window.traits.flush_when_idle_ms is not None
+        self._idle_period_ms = self._period_ms if flushes else min([tuning.idle_probe_ms, *quarters])
         # A broker that is merely slow must not keep every partition from ever going idle.
         self._slow_ms = max(_SLOW_MS, min(timers, default=0) // 4)
         self._probe: _Probe | None = None
@@ -57,21 +61,31 @@ class IdlenessDetector:
             self.note_outage(tasks.values(), now_ms)
         if self._probe is None:
             return
-        asked_at_ms, timeout_ms = self._probe.asked_at_ms, self._timeout_ms
+        asked_at_ms = self._probe.asked_at_ms
         for tp, end in self._probe.ends.items():
             task = tasks.get(tp)
             if task is not None and task.metadata.offset >= end and task.running:
-                quiet_ms = asked_at_ms - max(task.metadata.raised_at_ms, self.trouble_at_ms)
-                idle = task.info.is_input and timeout_ms is not None and quiet_ms >= timeout_ms
-                task.confirm_read(asked_at_ms, idle=idle)
+                task.confirm_read(asked_at_ms, idle=asked_at_ms >= self._idle_at_ms(task))
             elif task is not None:
                 task.mark_active()
 
-    def until_next_ms(self, now_ms: int) -> int:
-        """For how long `poll` has nothing to do."""
+    def until_next_ms(self, tasks: Collection[Task], closing_ms: int, now_ms: int) -> float:
+        """For how long `poll` can wait, if no record comes.
+
+        No window closes before the watermarks have risen by `closing_ms`. An idle one keeps the clock's pace.
+        """
         if self._probe is None or self._probe.asked is not None:
             return 0
-        return min(max(self._probe.asked_at_ms + self._period_ms - now_ms, 0), self._period_ms)
+        asked_at_ms = self._probe.asked_at_ms
+        waits = (closing_ms if task.idle else self._idle_at_ms(task) - asked_at_ms for task in tasks)
+        period_ms = max(min([self._idle_period_ms, *waits]), self._period_ms)
+        return 0 if now_ms < asked_at_ms else max(asked_at_ms + period_ms - now_ms, 0)
+
+    def _idle_at_ms(self, task: Task) -> float:
+        """From when it is idle, if it stays read to its end."""
+        if not task.info.is_input or self._timeout_ms is None:
+            return math.inf
+        return max(task.metadata.raised_at_ms, self.trouble_at_ms) + self._timeout_ms
 
     def note_outage(self, tasks: Collection[Task], now_ms: int) -> None:
         self.trouble_at_ms = now_ms

@@ -134,3 +134,8 @@ def test_a_broker_may_leave_out_a_topics_size_limit():
     assert topic_config("t", {"cleanup.policy": "compact,delete", "max.message.bytes": None}) == usual
     with pytest.raises(UnavailableError, match=r"cleanup\.policy of t"):
         topic_config("t", {})
+
+
+@pytest.mark.parametrize(("shares", "heartbeat_ms"), [(1, 500), (2, 500), (4, 1000), (10, 2500), (50, 2500)])
+def test_the_more_pipelines_a_worker_has_the_rarer_are_the_heartbeats_of_each(shares, heartbeat_ms):
+    assert client_settings(ClientKind.CONSUMER, {}, shares)["heartbeat.interval.ms"] == heartbeat_ms

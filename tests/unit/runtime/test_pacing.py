@@ -1,6 +1,7 @@
 """A worker commits at once when a window can close, and otherwise once a second."""
 
 import json
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -29,7 +30,7 @@ class Live:
             "output": {"topic": "out"},
         }
         deployment = deployment_from({"pipelines": {"p": pipeline | changes}})
-        self.now_ms, self.commits = T0 + 3_600_000, 0
+        self.now_ms, self.calls = T0 + 3_600_000, Counter()
         self.cluster = MemoryCluster(lambda: self.now_ms)
         self.cluster.create("in", 2, {})
         config, plan = deployment.config, deployment.plans["p"]
@@ -45,7 +46,7 @@ class Live:
         self.turns(10)
 
     def _count(self, call):
-        self.commits += call == "commit"
+        self.calls[call] += 1
 
     def send(self, seconds, *partitions):
         value = json.dumps({"ts": T0 + round(seconds * 1000)}).encode()
@@ -59,11 +60,11 @@ class Live:
                 runner.step()
 
     def commits_in_ten_seconds(self, sending):
-        before = self.commits
+        self.calls.clear()
         for turn in range(100):
             self.send(1 + turn / 10, *sending)
             self.turns(1)
-        return self.commits - before
+        return self.calls["commit"]
 
     @property
     def counts(self):
@@ -77,8 +78,8 @@ class Live:
         ({}, (0, 1), 10),
         ({}, (), 2),  # to renew the leases
         ({"output": {"topic": "out", "updates": {"topic": "early", "every": "200ms"}}}, (0, 1), 50),
-        ({"watermark": {"delay": "0s", "scope": "key"}}, (0, 1), 100),
-        ({"window": {"type": "session", "gap": "1m"}}, (0, 1), 100),
+        ({"watermark": {"delay": "0s", "scope": "key"}}, (0, 1), 99),  # the first turn only wakes it
+        ({"window": {"type": "session", "gap": "1m"}}, (0, 1), 99),
     ],
 )
 def test_commits_follow_what_there_may_be_to_show(changes, sending, commits):
@@ -121,6 +122,40 @@ def test_the_clock_closes_an_idle_window_in_the_turn_that_raises_the_watermark()
         assert live.counts == []
         live.turns(1)
     assert live.counts == [1, 1]
+
+
+@pytest.mark.parametrize("idle_timeout", ["never", "30s", "10m"])
+def test_a_pipeline_with_nothing_to_wait_for_asks_kafka_little(idle_timeout):
+    watermark = {"delay": "0s", "idle_timeout": idle_timeout}
+    live = Live(window={"type": "tumbling", "size": "1h"}, watermark=watermark)
+    live.turns(400)
+    live.calls.clear()
+    live.turns(600)
+    assert (live.calls["commit"], live.calls["describe_topics"]) == (12, 4)
+    assert live.calls["offsets"] <= 2 * 12 + 4
+
+
+@pytest.mark.parametrize("changes", [{}, {"group_by": []}])
+@pytest.mark.parametrize("seconds", [0.5, 11.7, 23.2, 34.9, 58])
+def test_a_pipeline_that_asks_little_closes_a_window_within_a_second_of_its_time(changes, seconds):
+    live = Live(**changes)
+    live.send(seconds, 0, 1)
+    due_ms = live.now_ms + TURN_MS + max(30_000, 60_000 - round(seconds * 1000))
+    looks = []
+    while not live.counts:
+        looks.append(live.calls["describe_topics"])
+        live.turns(1)
+        assert live.now_ms <= due_ms + 1000 + 2 * TURN_MS
+    assert live.now_ms >= due_ms
+    assert live.calls["describe_topics"] > looks[-11]  # it would have seen a new partition
+
+
+def test_a_lease_never_runs_out_while_a_pipeline_is_idle():
+    live = Live()
+    offsets = live.cluster.groups[live.runners[0].context.plan.group_id].offsets
+    for _ in range(700):
+        live.turns(1)
+        assert all(json.loads(it.metadata)["until_ms"] >= live.now_ms + 2900 for it in offsets.values())
 
 
 def test_a_watermark_that_leaves_uncommitted_with_its_task_lets_no_other_emit():

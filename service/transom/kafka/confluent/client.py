@@ -44,7 +44,7 @@ Futures = Mapping[Any, concurrent.futures.Future[Any]]
 _NO_TOPIC = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC)
 _REFUSED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REQUEST)
 _USUAL_MAX_MESSAGE_BYTES = 2**20
-_UNUSED_S = 20.0  # longer than any request
+_UNUSED_S = 4.0
 
 
 def topic_config(topic: str, described: Mapping[str, str | None]) -> TopicConfig:
@@ -154,7 +154,7 @@ class ConfluentClient:
                 self._group_fetchers.pop(key).close_later()
 
     def offsets(self, tps: Collection[TopicPartition], point: Point) -> Future[dict[TopicPartition, int]]:
-        self._close_unused_fetchers()  # here, since a running pipeline makes this call every second
+        self._close_unused_fetchers()  # here, since a running pipeline makes this call every few seconds
         if not tps:
             return CompletedFuture({})
         if (stable := point == "stable") not in self._partition_fetchers:

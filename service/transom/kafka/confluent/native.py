@@ -13,12 +13,13 @@ from transom.columns import KAFKA_TIMESTAMP, KEY, OFFSET, ROW, SOURCE
 from transom.errors import UnavailableError
 from transom.kafka.confluent.connection import Connection
 from transom.kafka.confluent.consumers import ConfluentConsumer, first_sources
-from transom.kafka.confluent.settings import ClientKind, gathering
+from transom.kafka.confluent.settings import QUIET_FETCHES, STEADY_FETCHES, ClientKind, may_pace_fetches
 from transom.kafka.interface import PollResult, Reader, TopicPartition
 from transom.native import NativeValues
 from transom.records import Batch
 
 _RATE_PERIOD_S: Final = 10.0
+_SILENCE_S: Final = 3.0  # a stream with such a gap is not steady, whatever its rate
 # In records a second. Between the two, the reader stays as it is.
 _QUIET_RATE: Final = 10
 _STEADY_RATE: Final = 100
@@ -38,15 +39,17 @@ class NativeConsumer(ConfluentConsumer):
     def __init__(self, connection: Connection, group: str, topics: Sequence[str], *, urgent: bool) -> None:
         self._settings = {**connection.settings(ClientKind.NATIVE_READER), "group.id": group}
         self._topics = topics
-        self._gathering = {} if urgent else gathering(connection.client)
-        self._gathers = bool(self._gathering)
+        self._paces = self._gathers = not urgent and may_pace_fetches(connection.client)
         self._records, self._counted_from = 0, time.monotonic()
+        self._silent_s = 0.0  # for how long it has fetched in vain
         self._native = self._open(connection, gathers=self._gathers)
         self._fetching: set[TopicPartition] = set()
         super().__init__(connection, group, topics)
 
     def _open(self, connection: Connection, *, gathers: bool) -> transom_native.Consumer:
-        settings = self._settings | (self._gathering if gathers else {})
+        settings = self._settings
+        if self._paces:
+            settings = settings | (STEADY_FETCHES if gathers else QUIET_FETCHES)
         try:
             return transom_native.Consumer(
                 library(), {name: str(value) for name, value in settings.items()}, first_sources(self._topics)
@@ -56,9 +59,10 @@ class NativeConsumer(ConfluentConsumer):
 
     def _follow_rate(self) -> bool:
         """A gathering fetch also returns, empty, from a quiet topic. Gives whether it took another client."""
-        if not self._gathering or (counted_s := time.monotonic() - self._counted_from) < _RATE_PERIOD_S:
+        counted_s, silent = time.monotonic() - self._counted_from, self._silent_s >= _SILENCE_S
+        if not self._paces or (counted_s < _RATE_PERIOD_S and not silent):
             return False
-        gathers = self._records / counted_s >= (_QUIET_RATE if self._gathers else _STEADY_RATE)
+        gathers = not silent and self._records / counted_s >= (_QUIET_RATE if self._gathers else _STEADY_RATE)
         self._records, self._counted_from = 0, time.monotonic()
         if gathers == self._gathers:
             return False
@@ -78,7 +82,9 @@ class NativeConsumer(ConfluentConsumer):
         if (reported := self._native.take_error()) is not None:
             self._connection.note(KafkaError(*reported))
         if fetched is None:
+            self._silent_s += wait_s if self._fetching else 0
             return polled
+        self._silent_s = 0
         for code, text, topic, partition, offset in fetched.errors:
             self._note(KafkaError(code, text), TopicPartition(topic, partition), offset)
         polled.out_of_range = set(self._out_of_range)

@@ -47,6 +47,10 @@ _WRITING: Final = {
     "queue.buffering.max.kbytes": 2**31 - 1,
     "message.max.bytes": 1_000_000_000,  # each topic's own limit is checked beforehand
 }
+# Unless told to gather, a broker answers at the first record, and fetches are most of a steady stream's cost.
+STEADY_FETCHES: Final = {"fetch.min.bytes": 256 * 1024, "fetch.wait.max.ms": 30}
+# No record waits for this, but a seek does.
+QUIET_FETCHES: Final = {"fetch.wait.max.ms": 1000}
 _MEMBERS_ONLY: Final = ("group.instance.id", "group.remote.assignor", "group.protocol")
 _QUEUE_KBYTES: Final = "queued.max.messages.kbytes"
 # The client decompresses a whole fetch at once, so only a small fetch bounds what that takes.
@@ -72,7 +76,7 @@ def client_settings(kind: ClientKind, client: Mapping[str, str], shares: int = 1
     fixed: dict[str, Any] = {}
     match kind:
         case ClientKind.CONSUMER:
-            defaults = _fetching(given, shares) | _input(given) | _membership(user, given)
+            defaults = _fetching(given, shares) | _input(given) | _membership(user, given, shares)
             fixed = _COMMITTED_ONLY
         case ClientKind.NATIVE_READER:
             defaults, fixed = _fetching(given, shares) | _input(given) | _polling(given), _COMMITTED_ONLY
@@ -95,13 +99,9 @@ def client_settings(kind: ClientKind, client: Mapping[str, str], shares: int = 1
     return {**_COMMON, **backoff, **defaults, **user, **fixed, "allow.auto.create.topics": False}
 
 
-def gathering(client: Mapping[str, str]) -> dict[str, int]:
-    """What makes a broker gather a steady stream's records, where the user has left that to us.
-
-    Otherwise it answers each fetch at the first record, and fetching is most of what such a stream costs.
-    """
-    settings = {"fetch.min.bytes": 256 * 1024, "fetch.wait.max.ms": 30}
-    return settings if settings.keys().isdisjoint(effective(client)) else {}
+def may_pace_fetches(client: Mapping[str, str]) -> bool:
+    """Whether the user has left STEADY_FETCHES and QUIET_FETCHES to us."""
+    return STEADY_FETCHES.keys().isdisjoint(effective(client))
 
 
 def batch_size(client: Mapping[str, str], limit: int) -> int:
@@ -156,16 +156,17 @@ def _polling(given: Mapping[str, int]) -> dict[str, Any]:
     }
 
 
-def _membership(user: Mapping[str, str], given: Mapping[str, int]) -> dict[str, Any]:
+def _membership(user: Mapping[str, str], given: Mapping[str, int], shares: int) -> dict[str, Any]:
     if user.get("group.protocol", "").lower() == "consumer":
         # Spreads each topic by itself, so that input tasks and merge tasks are both shared evenly.
         return {"group.remote.assignor": "range"}
     polling = _polling(given)
+    # Members learn of a rebalance from their heartbeats, but those of many pipelines add up.
+    heartbeat_ms = min(max(500, 250 * shares), 2500)
     return polling | {
         "group.protocol": "classic",
         "partition.assignment.strategy": "cooperative-sticky",
-        # Members learn of a rebalance from their heartbeats.
-        "heartbeat.interval.ms": max(min(500, polling["session.timeout.ms"] // 3), 1),
+        "heartbeat.interval.ms": max(min(heartbeat_ms, polling["session.timeout.ms"] // 3), 1),
     }
 
 

@@ -175,9 +175,9 @@ class MemoryConsumer:
         self._client = client
         self._topics = list(topics)
         self._owned: set[TopicPartition] = set()
-        self._positions: dict[
-            TopicPartition, int
-        ] = {}  # of the partitions that are not paused, next in turn first
+        # Of the partitions that are not paused, next in turn first.
+        self._positions: dict[TopicPartition, int] = {}
+        self._told_ends: dict[TopicPartition, int] = {}  # since each one's last seek
         self.group = group
         self.id: int | None = None
         self.generation = -1
@@ -211,8 +211,8 @@ class MemoryConsumer:
                 source = self._topics.index(tp.topic) * PARTITIONS_PER_TOPIC + tp.partition
                 runs += [(source, run) for run in found]
                 limit -= sum(len(run.offsets) for run in found)
-                if self._positions[tp] >= partition.stable:
-                    polled.ends[tp] = self._positions[tp]
+                if partition.stable <= self._positions[tp] != self._told_ends.get(tp):
+                    polled.ends[tp] = self._told_ends[tp] = self._positions[tp]
         if runs:
             polled.batch = _to_batch(runs)
         elif self._client.waits:
@@ -245,6 +245,7 @@ class MemoryConsumer:
     def seek(self, offsets: Mapping[TopicPartition, int]) -> None:
         assert self._owned.issuperset(offsets)
         self._positions.update(offsets)
+        self._told_ends = {tp: end for tp, end in self._told_ends.items() if tp not in offsets}
 
     def pause(self, tps: Collection[TopicPartition]) -> None:
         for tp in tps:
