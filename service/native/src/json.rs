@@ -38,6 +38,13 @@ struct Member {
     target: Target,
 }
 
+impl Member {
+    /// Names are short, and `==` would call the C library.
+    fn is_named(&self, name: &str) -> bool {
+        self.name.len() == name.len() && self.name.bytes().eq(name.bytes())
+    }
+}
+
 /// The paths as a tree.
 #[derive(Default)]
 pub struct Fields {
@@ -135,7 +142,7 @@ impl Record<'_> {
 
     fn object(&mut self, json: &mut Jiter, members: &[Member], depth: usize) -> Option<()> {
         let mut name = json.known_object().ok()?;
-        while let Some(member) = name.map(|name| members.iter().find(|it| it.name == name)) {
+        while let Some(member) = name.map(|name| members.iter().find(|it| it.is_named(name))) {
             let peek = json.peek().ok()?;
             match member {
                 None => skip(json, peek, depth)?,

@@ -67,7 +67,8 @@ def main() -> None:
     # Transom scales by workers. Polars' own threads cost more CPU than they save on batches this small.
     os.environ.setdefault("POLARS_MAX_THREADS", "1")
     # Polars' allocator gives memory back after half a second, and the next commit would fault it in again.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:3000")
+    # A buffer of more than 8 MiB it gives back at once.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:3000,oversize_threshold:0")
     os.environ.setdefault("POLARS_THP", "1")  # huge pages: a quarter of the page faults
     try:
         app(prog_name="transom")

@@ -1,6 +1,7 @@
 """The steps that every format shares: the key, `explode`, `input.where`, fields, time, and the future."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Final
 
 import numpy as np
@@ -187,9 +188,14 @@ def _usable_timestamps(timestamps: pl.Series) -> pl.Series:
     return timestamps.set(((timestamps < 0) | (timestamps > MAX_TIME_MS)).fill_null(False), None)
 
 
+@lru_cache(1)  # the polls of a backlog are of one length
+def _nulls(count: int) -> pl.Series:
+    return pl.Series(dtype=pl.String).clear(count)
+
+
 def _outcome(times: Ints, clocks: Ints, rejections: Mapping[int, Rejection]) -> list[pl.Series]:
     time, clock = pl.Series(TIME, times), pl.Series(CLOCK, clocks)
-    blank = pl.Series(dtype=pl.String).clear(len(times))
+    blank = _nulls(len(times))
     reason, error = blank.alias(REASON), blank.alias(ERROR)
     if not rejections:
         return [time, clock, reason, error]

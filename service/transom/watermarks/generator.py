@@ -15,8 +15,14 @@ from transom.tasks.task import Task
 def by_source(frame: pl.DataFrame) -> Iterator[tuple[int, NDArray[Any]]]:
     """Each source, with the indexes of its rows in order. The frame is not empty."""
     sources = frame[SOURCE].to_numpy()
-    order = np.argsort(sources, kind="stable")  # quick: a batch is made of long runs
-    for rows in np.split(order, np.flatnonzero(np.diff(sources[order])) + 1):
+    # A batch is made of long runs of one source, so it is these that are sorted.
+    bounds = np.concatenate(([0], np.flatnonzero(sources[1:] != sources[:-1]) + 1, [len(sources)]))
+    runs = np.argsort(sources[bounds[:-1]], kind="stable")
+    starts, lengths = bounds[runs], np.diff(bounds)[runs]
+    sorted_starts = np.cumsum(lengths) - lengths
+    order = np.repeat(starts - sorted_starts, lengths)
+    order += np.arange(len(sources))
+    for rows in np.split(order, sorted_starts[1:][np.diff(sources[starts]) != 0]):
         yield int(sources[rows[0]]), rows
 
 

@@ -11,11 +11,12 @@ from typing import Any, Final
 import numpy as np
 import polars as pl
 from confluent_kafka import Message
+from numpy.typing import NDArray
 
 from transom.columns import KAFKA_TIMESTAMP, KEY, OFFSET, ROW, SOURCE
 from transom.records import Batch, Headers
 
-PIECE_MESSAGES: Final = 1000
+PIECE_MESSAGES: Final = 500
 _MESSAGE: Any = Message
 
 
@@ -33,29 +34,30 @@ def _have_headers(messages: Sequence[Any]) -> bool:
         return True
 
 
-def _numbers(values: list[int]) -> Any:
-    return pl.Series(values, dtype=pl.Int64).to_numpy()  # quicker than NumPy's own ways from a list
+def timestamps_of(messages: Sequence[Any]) -> NDArray[np.int64]:
+    """Negative where a message has none."""
+    return np.fromiter(map(itemgetter(1), map(_MESSAGE.timestamp, messages)), np.int64, len(messages))
 
 
 class BatchBuilder:
     def __init__(self, first_source: Mapping[str, int]) -> None:
         self._first_source = first_source
         self._numbers: list[tuple[Any, Any, Any]] = []
-        self._keys: list[pl.Series] = []
+        self._keys: list[bytes | None] = []
         self.values: list[bytes | None] = []
         self.size = 0
         self._starts: list[int] = []
         self._kept: list[Sequence[Any]] = []  # for each piece, its messages if any has headers
 
-    def add(self, messages: Sequence[Any]) -> int:
+    def add(self, messages: Sequence[Any], timestamps: NDArray[np.int64]) -> int:
         """Gives the bytes of their keys and values."""
-        timestamps = _numbers(list(map(itemgetter(1), map(_MESSAGE.timestamp, messages))))
         self._numbers.append((*self._positions(messages), timestamps))
         self._starts.append(len(self.values))
         self._kept.append(messages if _have_headers(messages) else ())
-        self._keys.append(pl.Series(KEY, list(map(_MESSAGE.key, messages)), pl.Binary))
+        keys = list(map(_MESSAGE.key, messages))
+        self._keys += keys
         self.values.extend(map(_MESSAGE.value, messages))
-        size = sum(map(len, messages)) + int(self._keys[-1].estimated_size())
+        size = sum(map(len, messages)) + len(b"".join(filter(None, keys)))
         self.size += size
         return size
 
@@ -70,7 +72,8 @@ class BatchBuilder:
         # Within a partition offsets only rise, so these have no gap.
         if last - first == count - 1 and sources.count(sources[0]) == count:
             return np.full(count, sources[0], np.int32), np.arange(first, last + 1)
-        return _numbers(sources).astype(np.int32), _numbers(list(map(_MESSAGE.offset, messages)))
+        offsets = np.fromiter(map(_MESSAGE.offset, messages), np.int64, count)
+        return np.fromiter(sources, np.int32, count), offsets
 
     def build(self) -> Batch | None:
         if not self.values:
@@ -80,7 +83,7 @@ class BatchBuilder:
         if timestamps.min() < 0:
             timestamp = timestamp.scatter(np.flatnonzero(timestamps < 0), None)
         rows = pl.Series(ROW, np.arange(len(sources), dtype=np.uint32))
-        key, self._keys = pl.concat(self._keys, rechunk=True), []
+        key, self._keys = pl.Series(KEY, self._keys, pl.Binary), []
         frame = pl.DataFrame([rows, pl.Series(SOURCE, sources), pl.Series(OFFSET, offsets), timestamp, key])
         return Batch(frame, self.values, self._headers, lambda: any(self._kept))
 

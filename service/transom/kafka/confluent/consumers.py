@@ -11,7 +11,7 @@ from confluent_kafka import KafkaError, KafkaException, Message
 
 from transom.columns import PARTITIONS_PER_TOPIC
 from transom.errors import UnavailableError
-from transom.kafka.confluent.batches import PIECE_MESSAGES, BatchBuilder, headers_of
+from transom.kafka.confluent.batches import PIECE_MESSAGES, BatchBuilder, headers_of, timestamps_of
 from transom.kafka.confluent.connection import Connection, error_of
 from transom.kafka.confluent.settings import ClientKind, queue_bytes
 from transom.kafka.interface import ConsumerRecord, PollResult, Reader, TopicPartition
@@ -118,13 +118,16 @@ class ConfluentConsumer:
             messages = self._consumer.consume(count, wait_s)
         except KafkaException as error:
             raise self._connection.unavailable("be read", error_of(error)) from None
-        received = len(messages)
-        if any(map(Message.error, messages)):
+        if not (received := len(messages)):
+            return 0
+        timestamps = timestamps_of(messages)
+        if timestamps.min() < 0:  # as that of an error is
             for it in filter(Message.error, messages):
                 self._note(cast(KafkaError, it.error()), _tp(it), it.offset() or 0)
             messages = list(filterfalse(Message.error, messages))
+            timestamps = timestamps_of(messages)
         if messages:
-            size = batch.add(messages)
+            size = batch.add(messages, timestamps)
             # Only its number of messages bounds a piece, so that follows their size.
             fitting = len(messages) * self._poll_bytes // (_PIECES * size + 1)
             self._piece_messages = max(1, min(fitting, 2 * self._piece_messages, PIECE_MESSAGES))
