@@ -47,7 +47,7 @@ class Tuning:
     stall_s: float = 30.0  # with work to do and no progress, after which that is reported
     restore_records: int = 256  # changelog records in one slice of a restore
     probe_ms: int = 1000  # between two requests for the topics' ends and descriptions
-    idle_probe_ms: int = 5000  # the same while no record comes, and the answer can close no window
+    idle_probe_ms: int = 5000  # between two for the ends, while no record comes and nothing is due soon
     peers_ms: int = 100  # between two readings of the other workers' task statuses
     retry_ms: int = 500
     lookup_s: float = 2.0  # for how long one turn may read a lookup's topic

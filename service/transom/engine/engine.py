@@ -85,18 +85,10 @@ class Engine:
         self.stop: halts.HaltError | None = None  # under stop_on_error: commit, then raise this
 
     def limit_closes(self, rows: int) -> None:
-        """Between commits: about the most rows that one may close. Rewriting state is scaled alike."""
+        """Between commits: about the most rows that one may close."""
         if rows == self._window_limits.close_rows:
             return
-        most = self._context.limits
-        self._divide(
-            replace(
-                most,
-                close_rows=rows,
-                blocks_at_once=max(most.blocks_at_once * rows // most.close_rows, 1),
-                most_compaction_bytes=max(most.most_compaction_bytes * rows // most.close_rows, 1),
-            )
-        )
+        self._divide(self._context.limits.closing(rows))
         self._opened = self._opened_dedupe = None
 
     def _divide(self, limits: Limits) -> None:

@@ -19,7 +19,7 @@ from transom.tasks.task import RENEW_MS
 from transom.watermarks.tracker import WatermarkTracker
 
 _FAILURES_WORTH_TELLING: Final = 3  # a rebalance alone aborts a commit or two
-_RENEW_ALONE_MS: Final = 5000  # a worker that has every task has no peer that reads its statuses
+_RENEW_ALONE_MS: Final = 5000  # with every task here, no other worker's watermark depends on a lease
 
 
 def open_producer(context: RuntimeContext, identity: str, batch_bytes: int) -> TransactionalProducer:

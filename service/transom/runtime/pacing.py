@@ -21,6 +21,7 @@ class Pacer:
         self.has_updates = bool(every_ms)
         self.quiet_ms = min([tuning.commit_quiet_ms, *every_ms])  # between commits with nothing else to show
         self._by_minimum = context.plan.waits_for_minimum
+        self._late_behind_watermark = context.plan.settings.late_when == "behind_watermark"
         self._inherits = bool(context.plan.upstreams)
         self._ahead_ms = _WAITS_AHEAD * context.tuning.relaxed_wait_s * 1000
         self._seen: tuple[int, int] | None = None  # a time, and the highest watermark then
@@ -59,8 +60,8 @@ class Pacer:
         return not any(self._crosses(it.emit_watermark, it.watermark + ahead_ms) for it in windowed)
 
     def until_closing_ms(self, tasks: Collection[Task]) -> int:
-        """By how much every watermark can rise before one reaches a window's end."""
-        if self._next_end is None:
+        """By how much every watermark can rise, and close no window and make no record late."""
+        if self._next_end is None or self._late_behind_watermark:
             return 0
         marks = (it.metadata.watermark for it in tasks if MIN_TIME_MS < it.metadata.watermark < MAX_TIME_MS)
         return min((self._next_end(mark) - mark for mark in marks), default=MAX_TIME_MS)

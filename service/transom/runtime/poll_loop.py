@@ -155,7 +155,7 @@ class PollLoop:
         closing_ms = self.committer.pacer.until_closing_ms(tasks)
         probe_ms = self.tracker.idleness.until_next_ms(tasks, closing_ms, now_ms)
         wait_ms = min(probe_ms, self.committer.until_renewal_ms(now_ms))
-        return wait_ms and (wait_ms + _EARLY_MS) / 1000
+        return (wait_ms + _EARLY_MS) / 1000 if wait_ms else 0
 
     def _rebalance(self, polled: PollResult) -> None:
         manager, committer = self.manager, self.committer

@@ -17,7 +17,6 @@ from transom.records import Encoded
 from transom.tasks.task import PreparedTask
 
 _FIRST_RECORDS: Final = 8192
-_FIRST_CLOSE_ROWS: Final = 65_536  # of up to 256 bytes, they fit in a transaction of the trusted size
 _LEAST_CLOSE_ROWS: Final = 2
 _RECORD_OVERHEAD: Final = 32  # its framing, and a header
 _OVERSHOOT: Final = 2  # a transaction of more than so many budgets is not sent
@@ -67,7 +66,8 @@ class TransactionSizer:
         self.budget_bytes = self._tuning.first_transaction_bytes
         bounded = self.budget_bytes < self._tuning.most_transaction_bytes
         self.records = min(_FIRST_RECORDS, self._tuning.commit_rows) if bounded else self._tuning.commit_rows
-        self.close_rows = self._first_close_rows = min(_FIRST_CLOSE_ROWS, most_rows) if bounded else most_rows
+        first_rows = min(context.limits.first_close_rows, most_rows)
+        self.close_rows = self._first_close_rows = first_rows if bounded else most_rows
         self.throttled = False  # within the last time-out
         self._throttled_at_ms: int | None = None
         self._lowered_at_ms: int | None = None

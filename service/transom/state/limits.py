@@ -12,9 +12,9 @@ class Limits:
 
     memory_bytes: int  # about the most that it keeps in memory
     close_rows: int = 200_000  # about the most rows that one `on_watermark` gives, and one transaction holds
-    close_items: int = (
-        2_000_000  # in over and count windows, about the most values that those rows are built from
-    )
+    first_close_rows: int = 65_536  # until more are needed: at 256 bytes each, a trusted transaction's worth
+    # In over and count windows, about the most values that those rows are built from.
+    close_items: int = 2_000_000
     # A step holds several copies of its rows, but below this its fixed cost would outweigh the saving.
     least_step_bytes: int = 2**20
 
@@ -60,6 +60,16 @@ class Limits:
             close_rows=max(self.close_rows // parts, 1),
             merge_rows=max(self.merge_rows // parts, 1),
             items_at_once=max(self.items_at_once // parts, 1),
+        )
+
+    def closing(self, rows: int) -> "Limits":
+        """With this for `close_rows`. Below the first limit, rewriting state is scaled alike."""
+        scale = min(rows / min(self.first_close_rows, self.close_rows), 1)
+        return replace(
+            self,
+            close_rows=rows,
+            blocks_at_once=max(int(self.blocks_at_once * scale), 1),
+            most_compaction_bytes=max(int(self.most_compaction_bytes * scale), 1),
         )
 
     @property

@@ -13,6 +13,8 @@ from transom.tasks.task import Task
 
 _SLOW_MS = 1000
 _ROWS_PER_MS = 25  # a commit of many rows may take this much longer
+# So long before a record could become late, no outage may pass unseen: it keeps producers from writing.
+_WATCHFUL_MS = 10_000
 
 
 @dataclass
@@ -72,13 +74,13 @@ class IdlenessDetector:
     def until_next_ms(self, tasks: Collection[Task], closing_ms: int, now_ms: int) -> float:
         """For how long `poll` can wait, if no record comes.
 
-        No window closes before the watermarks have risen by `closing_ms`. An idle one keeps the clock's pace.
+        `closing_ms` is how far the watermarks can rise to no effect. An idle one keeps the clock's pace.
         """
         if self._probe is None or self._probe.asked is not None:
             return 0
         asked_at_ms = self._probe.asked_at_ms
         waits = (closing_ms if task.idle else self._idle_at_ms(task) - asked_at_ms for task in tasks)
-        period_ms = max(min([self._idle_period_ms, *waits]), self._period_ms)
+        period_ms = max(min(self._idle_period_ms, min(waits) - _WATCHFUL_MS), self._period_ms)
         return 0 if now_ms < asked_at_ms else max(asked_at_ms + period_ms - now_ms, 0)
 
     def _idle_at_ms(self, task: Task) -> float:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from transom.context import RuntimeContext, Tuning
+from transom.errors import UnavailableError
 from transom.kafka.interface import TopicPartition, Write
 from transom.kafka.memory import MemoryClient, MemoryCluster
 from transom.plan import deployment_from
@@ -30,7 +31,7 @@ class Live:
             "output": {"topic": "out"},
         }
         deployment = deployment_from({"pipelines": {"p": pipeline | changes}})
-        self.now_ms, self.calls = T0 + 3_600_000, Counter()
+        self.now_ms, self.calls, self.down = T0 + 3_600_000, Counter(), False
         self.cluster = MemoryCluster(lambda: self.now_ms)
         self.cluster.create("in", 2, {})
         config, plan = deployment.config, deployment.plans["p"]
@@ -47,6 +48,8 @@ class Live:
 
     def _count(self, call):
         self.calls[call] += 1
+        if self.down and call != "poll":
+            raise UnavailableError("no broker")
 
     def send(self, seconds, *partitions):
         value = json.dumps({"ts": T0 + round(seconds * 1000)}).encode()
@@ -148,6 +151,39 @@ def test_a_pipeline_that_asks_little_closes_a_window_within_a_second_of_its_time
         assert live.now_ms <= due_ms + 1000 + 2 * TURN_MS
     assert live.now_ms >= due_ms
     assert live.calls["describe_topics"] > looks[-11]  # it would have seen a new partition
+
+
+@pytest.mark.parametrize("before_s", [3, 4.2, 5.5, 7, 9])
+@pytest.mark.parametrize(
+    ("last", "late_at_s", "changes"),
+    [
+        (58, 30, {}),  # the time-out closes the window
+        (15, 45, {}),  # the clock does, after the time-out
+        (1, 45, {"late": {"when": "behind_watermark"}, "window": {"type": "tumbling", "size": "1h"}}),
+    ],
+)
+def test_a_short_outage_is_seen_before_it_can_make_a_record_late(last, late_at_s, changes, before_s):
+    live = Live(**changes)
+    live.send(last, 0, 1)
+    live.turns(round((late_at_s - before_s) * 10))
+    live.down = True
+    live.turns(15)
+    live.down = False
+    live.turns(round(before_s * 10) + 30)
+    live.send(last + 43.5 if changes else 59, 0, 1)
+    live.turns(20)
+    assert +Counter(live.runners[0].report.totals.records) == {"accepted": 6}
+
+
+def test_silence_flushes_sessions_on_time_and_after_a_look_at_the_topics():
+    window = {"type": "session", "gap": "1h", "flush_when_idle": "22s"}
+    live = Live(window=window, watermark={"delay": "0s", "idle_timeout": "never"})
+    live.send(1, 0, 1)
+    live.turns(219)
+    live.calls.clear()
+    assert live.counts == []
+    live.turns(13)
+    assert (live.counts, live.calls["describe_topics"]) == ([2, 2], 1)
 
 
 def test_a_lease_never_runs_out_while_a_pipeline_is_idle():

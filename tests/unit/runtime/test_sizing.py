@@ -264,3 +264,8 @@ def test_the_first_close_of_many_groups_is_not_refused_and_later_ones_grow():
         assert sizer.admits(size)
         sizer.note(size, 1, 15_000, committed=True, throttled=False)
     assert steps == [65_536, 98_305, 147_458, 200_000]
+
+
+@pytest.mark.parametrize(("rows", "blocks"), [(200_000, 64), (65_536, 64), (16_384, 16), (2, 1)])
+def test_state_is_rewritten_in_smaller_steps_only_below_the_first_limit_on_closing(rows, blocks):
+    assert Limits(2**20).closing(rows).blocks_at_once == blocks

@@ -44,7 +44,7 @@ Futures = Mapping[Any, concurrent.futures.Future[Any]]
 _NO_TOPIC = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC)
 _REFUSED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REQUEST)
 _USUAL_MAX_MESSAGE_BYTES = 2**20
-_UNUSED_S = 4.0
+_UNUSED_S = 8.0  # longer than a request, and than the time between two readings of the statuses
 
 
 def topic_config(topic: str, described: Mapping[str, str | None]) -> TopicConfig:
