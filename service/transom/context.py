@@ -31,7 +31,8 @@ class Tuning:
 
     poll_records: int = 50_000
     poll_wait_s: float = 0.04
-    relaxed_wait_s: float = 0.2  # while no window is about to close
+    relaxed_wait_s: float = 0.2  # while no window is near to closing
+    closing_wait_s: float = 0.005  # while one is about to close
     idle_wait_s: float = 0.25  # for a first record, while there is nothing else to wait for
     commit_after_ms: int = 80  # once caught up, with something to show
     commit_quiet_ms: int = 1000  # with nothing to show. At 0, any change is worth showing

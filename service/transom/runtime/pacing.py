@@ -5,11 +5,13 @@ from functools import lru_cache
 from typing import Final
 
 from transom.columns import MAX_TIME_MS, MIN_TIME_MS
-from transom.context import RuntimeContext
+from transom.context import RuntimeContext, elapsed
 from transom.tasks.task import Task
 
-_WAITS_AHEAD: Final = 3  # a window is about to close if it would within so many relaxed waits
+_WAITS_AHEAD: Final = 3  # a window is near to closing if it would within so many relaxed waits
 _DECAY: Final = 0.8
+_LAST_MS: Final = 250  # of a window, in event time. Out of order, records raise a watermark in leaps
+_LAST_PART: Final = 20  # but at most this part of the time between two windows' ends
 
 
 class Pacer:
@@ -26,6 +28,7 @@ class Pacer:
         self._ahead_ms = _WAITS_AHEAD * context.tuning.relaxed_wait_s * 1000
         self._seen: tuple[int, int] | None = None  # a time, and the highest watermark then
         self._speed = 1.0  # of event time against the clock
+        self._awaited: tuple[int, int] | None = None  # a window's end, and since when it is about to close
 
     def has_news(self, tasks: Collection[Task]) -> bool:
         """Whether a commit could let a window close, here or on another worker."""
@@ -58,6 +61,21 @@ class Pacer:
         self._seen = now_ms, highest
         ahead_ms = int(self._speed * self._ahead_ms)
         return not any(self._crosses(it.emit_watermark, it.watermark + ahead_ms) for it in windowed)
+
+    def is_about_to_close(self, tasks: Collection[Task], now_ms: int) -> bool:
+        """Only for a moment before each window's end, since event time may stand still."""
+        if self._next_end is None or self._inherits:
+            return False
+        marks = (it.metadata.watermark for it in tasks if it.info.has_windows and not it.idle)
+        lowest = min(marks, default=MIN_TIME_MS)
+        if not MIN_TIME_MS < lowest < MAX_TIME_MS or (end := self._next_end(lowest)) - lowest > _LAST_MS:
+            return False
+        last_ms = min(_LAST_MS, (self._next_end(end) - end) // _LAST_PART)
+        if end - lowest > last_ms:
+            return False
+        if self._awaited is None or self._awaited[0] != end:
+            self._awaited = end, now_ms
+        return not elapsed(self._awaited[1], now_ms, 2 * last_ms)
 
     def until_closing_ms(self, tasks: Collection[Task]) -> int:
         """By how much every watermark can rise, and close no window and make no record late."""

@@ -80,8 +80,10 @@ class PollLoop:
     @_halting_on_missing_zone()
     def step(self) -> bool:
         """One turn of the loop. Gives whether there may be more to do at once."""
-        idle_s = self._idle_s() if self._tuning.idle_wait_s else 0
-        polled = self._poll(1, min(idle_s, self._tuning.idle_wait_s)) if idle_s else self._poll(*self._pace())
+        closing = self.committer.pacer.is_about_to_close(self.manager.tasks.values(), self._context.clock())
+        idle_s = self._idle_s() if self._tuning.idle_wait_s and not closing else 0
+        limit, wait_s = (1, min(idle_s, self._tuning.idle_wait_s)) if idle_s else self._pace()
+        polled = self._poll(limit, min(wait_s, self._tuning.closing_wait_s) if closing else wait_s)
         if self._silent and idle_s > self._tuning.idle_wait_s:
             return False
         now_ms = self._context.clock()
