@@ -65,7 +65,8 @@ class Committer:
         if self.producer is None:
             self.producer = open_producer(self._context, self._identity, self._engine.limits.batch_bytes)
 
-    def due(self, polled_records: int, now_ms: int) -> bool:
+    def due(self, polled_records: int, now_ms: int, *, closing: bool) -> bool:
+        """`closing`: a window was about to close, and its rows are not to wait because of the last commit."""
         manager, pending, tuning = self._manager, self._engine.pending, self._tuning
         if not manager.tasks:
             return bool(manager.restoring_with_offset()) and elapsed(self._committed_at_ms, now_ms, RENEW_MS)
@@ -80,7 +81,7 @@ class Committer:
         behind = pending.rows and (lag > tuning.poll_records or polled_records >= tuning.poll_records)
         if pending.rows and not behind and self._context.plan.window.traits.urgent:
             return True
-        period_ms = tuning.commit_within_ms if behind else tuning.commit_after_ms
+        period_ms = tuning.commit_within_ms if behind else 0 if closing else tuning.commit_after_ms
         return elapsed(self._committed_at_ms, now_ms, period_ms) and self._is_worthwhile(now_ms)
 
     def has_work(self) -> bool:

@@ -28,7 +28,8 @@ class Pacer:
         self._ahead_ms = _WAITS_AHEAD * context.tuning.relaxed_wait_s * 1000
         self._seen: tuple[int, int] | None = None  # a time, and the highest watermark then
         self._speed = 1.0  # of event time against the clock
-        self._awaited: tuple[int, int] | None = None  # a window's end, and since when it is about to close
+        self._awaited_ms = MIN_TIME_MS  # the end of the last window that was about to close
+        self._moment = 0, 0  # from when it was, and for how long
 
     def has_news(self, tasks: Collection[Task]) -> bool:
         """Whether a commit could let a window close, here or on another worker."""
@@ -52,30 +53,35 @@ class Pacer:
 
     def is_far_from_closing(self, tasks: Collection[Task], now_ms: int) -> bool:
         """Going by how the watermarks have moved. An inherited one moves in leaps, and so tells nothing."""
-        windowed = [task.metadata for task in tasks if task.info.has_windows]
+        windowed = [task for task in tasks if task.info.has_windows]
         if self._next_end is None or self._inherits or self.has_updates or not windowed:
             return False
-        highest = max(it.watermark for it in windowed)
+        highest = max(it.metadata.watermark for it in windowed)
         if self._seen is not None and now_ms > self._seen[0] and self._seen[1] > MIN_TIME_MS:
             self._speed = max((highest - self._seen[1]) / (now_ms - self._seen[0]), self._speed * _DECAY, 1)
         self._seen = now_ms, highest
         ahead_ms = int(self._speed * self._ahead_ms)
-        return not any(self._crosses(it.emit_watermark, it.watermark + ahead_ms) for it in windowed)
+        # A window has not closed until its commit.
+        return not any(
+            self._crosses(it.fallback.emit_watermark, it.metadata.watermark + ahead_ms) for it in windowed
+        )
 
     def is_about_to_close(self, tasks: Collection[Task], now_ms: int) -> bool:
         """Only for a moment before each window's end, since event time may stand still."""
         if self._next_end is None or self._inherits:
             return False
-        marks = (it.metadata.watermark for it in tasks if it.info.has_windows and not it.idle)
-        lowest = min(marks, default=MIN_TIME_MS)
-        if not MIN_TIME_MS < lowest < MAX_TIME_MS or (end := self._next_end(lowest)) - lowest > _LAST_MS:
+        active = [task for task in tasks if task.info.has_windows and not task.idle]
+        lowest = min((it.metadata.watermark for it in active), default=MIN_TIME_MS)
+        if not MIN_TIME_MS < lowest < MAX_TIME_MS:
             return False
-        last_ms = min(_LAST_MS, (self._next_end(end) - end) // _LAST_PART)
-        if end - lowest > last_ms:
+        if (end := self._next_end(lowest)) > self._awaited_ms and end - lowest <= _LAST_MS:
+            last_ms = min(_LAST_MS, (self._next_end(end) - end) // _LAST_PART)
+            if end - lowest <= last_ms:
+                self._awaited_ms, self._moment = end, (now_ms, 2 * last_ms)
+        since_ms, span_ms = self._moment
+        if elapsed(since_ms, now_ms, span_ms) or lowest > self._awaited_ms + span_ms:  # as under a backlog
             return False
-        if self._awaited is None or self._awaited[0] != end:
-            self._awaited = end, now_ms
-        return not elapsed(self._awaited[1], now_ms, 2 * last_ms)
+        return any(it.fallback.emit_watermark < self._awaited_ms for it in active)
 
     def until_closing_ms(self, tasks: Collection[Task]) -> int:
         """By how much every watermark can rise, and close no window and make no record late."""

@@ -98,7 +98,7 @@ class PollLoop:
             self.tracker.advance(now_ms)
             records = 0 if polled.batch is None else len(polled.batch.values)
             woken = idle_s and records and self.engine.stop is None  # more may have come with that record
-            if not woken and self.committer.due(records, now_ms):
+            if not woken and self.committer.due(records, now_ms, closing=closing):
                 self.committer.commit(now_ms)
                 busy = True
             busy |= self.manager.update_fetching()

@@ -13,7 +13,7 @@ TUNING = replace(AT_ONCE, poll_wait_s=0.04, relaxed_wait_s=0.04, commit_quiet_ms
 class Watched:
     """A pipeline on a clock of its own, whose turns give how long their poll would wait."""
 
-    def __init__(self, window, monkeypatch, partitions=1):
+    def __init__(self, window, monkeypatch, partitions=1, **tuning):
         pipeline = {
             "input": {"topics": ["in"], "time": {"field": "ts", "unit": "ms"}},
             "window": window,
@@ -24,7 +24,11 @@ class Watched:
         deployment = deployment_from({"pipelines": {"p": pipeline}})
         self.now_ms, self._waits_s = 1_000_000, []
         self._embedded = EmbeddedPipeline(
-            deployment.config, deployment.plans["p"], {"in": partitions}, lambda: self.now_ms, tuning=TUNING
+            deployment.config,
+            deployment.plans["p"],
+            {"in": partitions},
+            lambda: self.now_ms,
+            tuning=replace(TUNING, **tuning),
         )
         consumer = self._embedded.runner.loop.consumer
         poll = consumer.poll
@@ -88,3 +92,23 @@ def test_polls_are_not_short_where_only_the_clock_raises_the_watermark(monkeypat
         waits_s.add(watched.turn())
 
     assert waits_s == {0.04}
+
+
+@pytest.mark.parametrize(("last_ms", "expected_s"), [(60_500, 0.04), (60_900, 0.2)])
+def test_polls_relax_only_once_a_closed_window_is_committed(last_ms, expected_s, monkeypatch):
+    watched = Watched({"type": "tumbling", "size": "1m"}, monkeypatch, relaxed_wait_s=0.2, commit_after_ms=80)
+    watched.now_ms += 1000
+    watched.turn(last_ms)  # commits
+    watched.turn(61_000)  # closes the window, too soon for another commit unless that was foreseen
+    next_s = watched.turn(61_000)
+    watched.now_ms += 80
+    watched.turn(61_000)
+
+    assert (next_s, watched.turn(61_000)) == (expected_s, 0.2)
+
+
+def test_under_a_backlog_at_most_one_poll_is_short(monkeypatch):
+    window = {"type": "tumbling", "size": "1m"}
+    watched = Watched(window, monkeypatch, poll_records=1, commit_within_ms=1000)
+
+    assert [watched.turn(it) for it in (30_000, 60_900, 62_000, 63_000)] == [0.04, 0.04, 0.005, 0.04]
