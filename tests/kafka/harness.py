@@ -14,11 +14,17 @@ from contextlib import ExitStack, closing, contextmanager
 from itertools import chain
 
 import httpx
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 T0 = 1_767_225_600_000  # 2026-01-01, a round time in the past
 _HTTP = httpx.Client(trust_env=False, timeout=30, limits=httpx.Limits(max_keepalive_connections=0))
+# A new broker names a group's coordinator before that has loaded its offsets.
+_NO_COORDINATOR = (
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+)
 
 
 def eventually(probe, what, seconds=90):
@@ -236,8 +242,17 @@ class Rig:
         topic = topic or self.input
         tps = [TopicPartition(topic, index) for index in range(self.partitions(topic))]
         settings = {"group.id": self.group, "isolation.level": "read_uncommitted"}
-        with closing(Consumer({**self.client, **settings})) as consumer:
-            return sum(max(it.offset, 0) for it in consumer.committed(tps, timeout=30))
+
+        def answer():
+            try:
+                with closing(Consumer({**self.client, **settings})) as consumer:
+                    return consumer.committed(tps, timeout=30)
+            except KafkaException as error:
+                if error.args[0].code() not in _NO_COORDINATOR:
+                    raise
+                return None
+
+        return sum(max(it.offset, 0) for it in eventually(answer, "the group's coordinator"))
 
     def wait_committed(self, offsets, topic=None):
         self.wait(lambda: self.committed(topic) >= offsets, f"{offsets} offsets committed")
