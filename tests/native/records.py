@@ -53,6 +53,7 @@ USUAL = {
     "timestamp": lambda chance: chance.choice([T0, T0, "2026-01-01T00:00:01Z"]),
     "decimal(12,2)": lambda chance: chance.choice([chance.randrange(10**6) / 100, "1.20"]),
 }
+STYLES = [{}, {"ensure_ascii": False}, {"indent": 1}, {"ensure_ascii": False, "separators": (",", ":")}]
 _STEPS = dict(zip(PATHS, [["a"], ["b"], ["n", "x"], ["n", "y", "z"], ["m", "x"], ['é "']], strict=True))
 
 
@@ -78,7 +79,7 @@ def any_value(chance, depth=0):
     return "{" + ",".join(f"{chance.choice(NAMES)}:{item}" for item in items) + "}"
 
 
-def random_record(chance, fields, oddness):
+def random_record(chance, fields, oddness, styles):
     odd, document = {}, {}
     leaves = [(_STEPS[it["path"]], it["type"]) for it in fields.values()]
     for steps, kind in [(["ts"], "int"), (["other"], "string"), *leaves]:
@@ -89,7 +90,7 @@ def random_record(chance, fields, oddness):
         if chance.random() < oddness:
             holder[steps[-1]] = mark = f"@{len(odd)}"
             odd[f'"{mark}"'] = any_value(chance)
-    text = json.dumps(document, ensure_ascii=chance.random() < 0.5, indent=chance.choice([None, None, 1]))
+    text = json.dumps(document, **chance.choice(styles))
     for mark, value in odd.items():
         text = text.replace(mark, value)
     if chance.random() < oddness:
@@ -140,6 +141,7 @@ def assert_read_alike(fields, batches):
 def check_seed(chance, rows):
     fields = random_fields(chance)
     oddness = chance.choice([0.005, 0.05, 0.3])
+    styles = chance.sample(STYLES, chance.choice([1, 3]))  # with one, neighbours differ only in their values
     assert_read_alike(
-        fields, [[random_record(chance, fields, oddness) for _ in range(rows)] for _ in range(2)]
+        fields, [[random_record(chance, fields, oddness, styles) for _ in range(rows)] for _ in range(2)]
     )

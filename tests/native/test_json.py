@@ -41,6 +41,31 @@ def test_it_takes_what_is_plainly_right_and_leaves_the_rest(native):
     assert left == [2, 3, 4, 5, 6]
 
 
+def test_a_record_owes_nothing_to_the_one_before_it(native):
+    fields = native.Fields([(["i"], "int"), (["n", "t"], "text")])
+    before = b'{"i":1,"n":{"t":"a","x":2},"y":3}'
+    expected = {
+        b'{"i": null,"n":{"t":"\\u00e9","x":[{"t":"b"}]},"y":{"i":4}}': (None, "é"),
+        b'{"i":5,"n":{"u":"a","x":2},"y":3}': (5, None),
+        b'{"i":5,"n":null,"y":3}': (5, None),
+        b'{"n":{"t":"b"},"i":5}': (5, "b"),
+        b'{"i":5,"n":{"t":"b","x":2},"y":3} ': (5, "b"),
+        b'{"i":5,"n":{"t":"b","x":2},"y":3,"i":6}': None,
+        b'{"i":5,"n":{"t":"b","x":2,"t":"c"},"y":3}': None,
+        b'{"i":5,"n":{"t":"b","x":02},"y":3}': None,
+        b'{"i":5,"n":{"t":"b","x":},"y":3}': None,
+        b'{"i":5,"n":{"t":"b","x":2},"y":3}}': None,
+        b'{"i":5,"n":{"t":"b","x":2},"y":3': None,
+        b'{"i":5,"n":{"t":"b","x":2},"y":"\xff"}': None,
+        b'{"i":5,"n":{"t":"b","x":%b},"y":3}' % (b"[" * 99 + b"]" * 99): None,
+    }
+    for value, row in expected.items():
+        columns, left = native.Values([before, value, value, before]).parse_json(fields)
+        rows = list(zip(*map(pl.Series, columns), strict=True))
+        assert rows == [(1, "a"), *[row or (None, None)] * 2, (1, "a")], value
+        assert left == ([] if row else [1, 2]), value
+
+
 def test_paths_that_lie_within_each_other_are_read_in_python():
     fields = {"whole": {"type": "string", "path": "n"}, "part": {"type": "int", "path": "n.x"}}
     assert_read_alike(fields, [[f'{{"ts": {T0}, "n": {it}}}' for it in ('{"x": 1}', '"a"')]])

@@ -2,6 +2,7 @@
 //!
 //! It never rejects. A record with anything unusual is left to the Python decoder, which is the reference.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
@@ -92,6 +93,7 @@ impl Fields {
             seen: vec![false; self.members],
             cells: vec![Cell::Null; self.kinds.len()],
             texts: String::new(),
+            layout: Layout::default(),
         };
         let mut left = Vec::new();
         for (row, value) in values.iter().enumerate() {
@@ -117,27 +119,66 @@ enum Cell {
     Text(usize, usize),
 }
 
+/// What becomes of a value: it is a field's, or it is skipped at this depth.
+#[derive(Clone, Copy)]
+enum Place {
+    Field(usize),
+    Skipped(usize),
+}
+
+/// A record that has been read, and where its values lie. A producer writes the same bytes between the
+/// values of each record, and it is far quicker to compare those than to parse them.
+#[derive(Default)]
+struct Layout<'a> {
+    record: Option<&'a [u8]>,
+    places: Vec<(Range<usize>, Place)>,
+}
+
 /// What has been found in one record. It goes into the columns only once the whole record is read.
 struct Record<'a> {
     kinds: &'a [Kind],
     seen: Vec<bool>,
     cells: Vec<Cell>,
     texts: String,
+    layout: Layout<'a>,
 }
 
-impl Record<'_> {
-    fn read(&mut self, root: &[Member], value: &[u8]) -> Option<()> {
+impl<'a> Record<'a> {
+    fn read(&mut self, root: &[Member], value: &'a [u8]) -> Option<()> {
         let value = if value.first() == Some(&0) { value.get(FRAME_BYTES..)? } else { value };
         // The parser does not check the text that it skips.
         if value.len() > MOST_BYTES || !(value.is_ascii() || str::from_utf8(value).is_ok()) {
             return None;
         }
-        self.seen.fill(false);
         self.texts.clear();
+        self.read_by_layout(value).or_else(|| self.read_whole(root, value))
+    }
+
+    /// None unless only its values differ from the layout's record.
+    fn read_by_layout(&mut self, mut rest: &[u8]) -> Option<()> {
+        let (known, mut after) = (self.layout.record?, 0);
+        for at in 0..self.layout.places.len() {
+            let (span, place) = self.layout.places[at].clone();
+            rest = rest.strip_prefix(&known[after..span.start])?;
+            let mut json = Jiter::new(rest);
+            let peek = json.peek().ok()?;
+            self.value(&mut json, peek, place)?;
+            (rest, after) = (&rest[json.current_index()..], span.end);
+        }
+        (*rest == known[after..]).then_some(())
+    }
+
+    fn read_whole(&mut self, root: &[Member], value: &'a [u8]) -> Option<()> {
+        self.seen.fill(false);
+        self.cells.fill(Cell::Null);
+        self.layout.record = None;
+        self.layout.places.clear();
         let mut json = Jiter::new(value);
         (json.peek().ok()? == Peek::Object).then_some(())?;
         self.object(&mut json, root, 1)?;
-        json.finish().ok()
+        json.finish().ok()?;
+        self.layout.record = Some(value);
+        Some(())
     }
 
     fn object(&mut self, json: &mut Jiter, members: &[Member], depth: usize) -> Option<()> {
@@ -145,12 +186,12 @@ impl Record<'_> {
         while let Some(member) = name.map(|name| members.iter().find(|it| it.is_named(name))) {
             let peek = json.peek().ok()?;
             match member {
-                None => skip(json, peek, depth)?,
+                None => self.place(json, peek, Place::Skipped(depth))?,
                 Some(member) if std::mem::replace(&mut self.seen[member.number], true) => return None,
-                Some(_) if peek == Peek::Null => json.known_null().ok()?,
                 Some(Member { target: Target::Field(field), .. }) => {
-                    self.cells[*field] = self.cell(json, peek, self.kinds[*field])?;
+                    self.place(json, peek, Place::Field(*field))?;
                 }
+                Some(_) if peek == Peek::Null => json.known_null().ok()?,
                 Some(Member { target: Target::Object(inner), .. }) if peek == Peek::Object => {
                     self.object(json, inner, depth + 1)?;
                 }
@@ -161,8 +202,26 @@ impl Record<'_> {
         Some(())
     }
 
+    /// Read a value, and add it to the layout.
+    fn place(&mut self, json: &mut Jiter, peek: Peek, place: Place) -> Option<()> {
+        let start = json.current_index();
+        self.value(json, peek, place)?;
+        self.layout.places.push((start..json.current_index(), place));
+        Some(())
+    }
+
+    #[inline(always)]
+    fn value(&mut self, json: &mut Jiter, peek: Peek, place: Place) -> Option<()> {
+        match place {
+            Place::Field(field) => self.cells[field] = self.cell(json, peek, self.kinds[field])?,
+            Place::Skipped(depth) => skip(json, peek, depth)?,
+        }
+        Some(())
+    }
+
     fn cell(&mut self, json: &mut Jiter, peek: Peek, kind: Kind) -> Option<Cell> {
         match (kind, peek) {
+            (_, Peek::Null) => json.known_null().ok().map(|()| Cell::Null),
             (Kind::Text, Peek::String) => Some(self.text(json.known_str().ok()?)),
             (Kind::Bool, Peek::True | Peek::False) => Some(Cell::Bool(json.known_bool(peek).ok()?)),
             (Kind::Text | Kind::Bool, _) | (_, Peek::Array | Peek::Object) => None,
