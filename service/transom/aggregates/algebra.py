@@ -130,31 +130,17 @@ class Algebra:
         """Row for row, with each record's own state in place of its arguments."""
         return _lift(rows, self._parts).drop(list(self.arguments))
 
-    def fold(
-        self,
-        rows: pl.DataFrame,
-        by: Sequence[str],
-        extra: Sequence[pl.Expr] = (),
-        *,
-        keep_order: bool = False,
-    ) -> pl.DataFrame:
+    def fold(self, rows: pl.DataFrame, by: Sequence[str], extra: Sequence[pl.Expr] = ()) -> pl.DataFrame:
         """The same as `merge(lift(rows))`, but faster."""
-        folded = _grouped(_lift(rows, self._lifted), by, [*extra, *self._folds], keep_order)
+        folded = _grouped(_lift(rows, self._lifted), by, [*extra, *self._folds])
         return _with(folded, [each for part in self._parts for each in part.named(part.settle_fold(folded))])
 
-    def merge(
-        self,
-        partials: pl.DataFrame,
-        by: Sequence[str],
-        extra: Sequence[pl.Expr] = (),
-        *,
-        keep_order: bool = False,
-    ) -> pl.DataFrame:
+    def merge(self, partials: pl.DataFrame, by: Sequence[str], extra: Sequence[pl.Expr] = ()) -> pl.DataFrame:
         """One row for each group: `by`, the `extra` aggregations, and the state. No rows give no rows.
 
-        With `keep_order`, groups come in the order of their first rows.
+        Groups come in the order of their first rows.
         """
-        return _settle(_grouped(partials, by, [*extra, *self._merges], keep_order), self._parts)
+        return _settle(_grouped(partials, by, [*extra, *self._merges]), self._parts)
 
     def scan(self, partials: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
         """Row for row, each state merged with those before it in its group. Groups may interleave."""
@@ -260,11 +246,12 @@ def _settle(merged: pl.DataFrame, parts: Sequence[Accumulator]) -> pl.DataFrame:
 
 
 def _grouped(
-    frame: pl.DataFrame, by: Sequence[str], aggregations: Sequence[pl.Expr | pl.Series], keep_order: bool
+    frame: pl.DataFrame, by: Sequence[str], aggregations: Sequence[pl.Expr | pl.Series]
 ) -> pl.DataFrame:
     if by:
-        return frame.group_by(map(column, by), maintain_order=keep_order).agg(aggregations)
-    return _grouped(frame.with_columns(pl.lit(0).alias(_INDEX)), [_INDEX], aggregations, False).drop(_INDEX)
+        # In order is also faster: this and each later step then read memory from front to back.
+        return frame.group_by(map(column, by), maintain_order=True).agg(aggregations)
+    return _grouped(frame.with_columns(pl.lit(0).alias(_INDEX)), [_INDEX], aggregations).drop(_INDEX)
 
 
 def _group_numbers(frame: pl.DataFrame, by: Sequence[str]) -> pl.Series:
@@ -286,5 +273,5 @@ def _combine(left: pl.DataFrame, right: pl.DataFrame, parts: Sequence[Accumulato
     if others:
         both = pl.concat([side.select(_names(others)).with_row_index(_INDEX) for side in (left, right)])
         merges = [each for part in others for each in part.named(part.merge())]
-        combined += _settle(_grouped(both, [_INDEX], merges, True), others).drop(_INDEX).get_columns()
+        combined += _settle(_grouped(both, [_INDEX], merges), others).drop(_INDEX).get_columns()
     return _with(left, combined)

@@ -150,7 +150,7 @@ def _whole(algebra: Algebra, rows: pl.DataFrame, read: _Read) -> pl.DataFrame:
     indexes = np.array([index for index, _, _ in referring])
     owners = np.append(np.repeat(indexes, [len(references) for _, _, references in referring]), indexes)
     parts = pl.concat([*blocks, rows[algebra.state_schema.names()][indexes]], rechunk=True)
-    merged = algebra.merge(parts.hstack([pl.Series(_OWNER, owners)]), [_OWNER], keep_order=True)
+    merged = algebra.merge(parts.hstack([pl.Series(_OWNER, owners)]), [_OWNER])
     return replaced(rows, indexes, merged[list(algebra.growing_columns)])
 
 

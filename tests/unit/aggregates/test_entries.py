@@ -151,14 +151,14 @@ def test_names_that_look_like_patterns_are_only_names():
 def test_extra_aggregations_come_beside_the_state_and_groups_can_keep_their_order():
     algebra = Algebra({"x": "collect(i)"}, SCHEMA)
     rows = rows_of(algebra, [{"g": group, "i": 1} for group in (5, 2, 5, None)])
-    folded = algebra.fold(rows, ["g"], [pl.col(OFFSET).max()], keep_order=True)
+    folded = algebra.fold(rows, ["g"], [pl.col(OFFSET).max()])
     assert algebra.finish(folded).drop(ERROR).rows() == [(5, 2, [1, 1]), (2, 1, [1]), (None, 3, [1])]
 
 
 @pytest.mark.parametrize(("entries", "rest"), [({}, ()), ({"x": "7"}, (7,))])
 def test_entries_without_state_still_give_a_row_for_each_group(entries, rest):
     algebra = Algebra(entries, SCHEMA)
-    folded = algebra.fold(rows_of(algebra, each("g", 1, 1, 2)), ["g"], keep_order=True)
+    folded = algebra.fold(rows_of(algebra, each("g", 1, 1, 2)), ["g"])
     assert algebra.finish(algebra.scan(folded, [])).drop(ERROR).rows() == [(1, *rest), (2, *rest)]
 
 

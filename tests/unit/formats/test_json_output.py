@@ -71,3 +71,12 @@ def test_many_rows_with_one_time_are_written_as_few_are(time_ms, last_ms):
     rows = pl.DataFrame({"at": pl.Series(times_ms, dtype=pl.Int64).cast(pl.Datetime("ms"))})
     encoder = JsonEncoder(rows.schema)
     assert encoder.encode(rows).equals(pl.concat(map(encoder.encode, rows.iter_slices(3000))))
+
+
+@pytest.mark.parametrize("last", [None, "", '"', "\\", "/", "\x7f", "é\u2028😀", *map(chr, range(0x21))])
+def test_many_rows_of_text_are_written_as_few_are(last):
+    rows = pl.DataFrame({"a": ["plain"] * 5999 + [last], "n": 1, "b": "{}"})
+    encoder = JsonEncoder(rows.schema)
+    encoded = encoder.encode(rows)
+    assert encoded["value"][0] == b'{"a":"plain","n":1,"b":"{}"}'
+    assert encoded.tail(1).equals(encoder.encode(rows.tail(1)))

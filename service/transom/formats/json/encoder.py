@@ -1,7 +1,7 @@
 """Result rows as JSON objects."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Final
 
 import polars as pl
@@ -12,6 +12,9 @@ from transom.columns import ERROR
 _PRINTABLE_S: Final = 8 * 10**12
 _MANY_ROWS: Final = 5000
 _UNPRINTABLE: Final = "a timestamp is too far from today to write as a date; use `time_format: epoch_ms`"
+_ESCAPED: Final = ['"', "\\", *map(chr, range(0x20))]
+
+_Pieces = Sequence[pl.Expr | str | None]  # of a value's JSON, which does not exist if one is None
 
 
 class JsonEncoder:
@@ -21,7 +24,7 @@ class JsonEncoder:
         self._names = list(schema)
         self._iso = time_format == "iso"
         self._members = members = {
-            name: self._text(pl.col(str(index)), dtype, nested=False)
+            name: [self._text(pl.col(str(index)), dtype, nested=False)]
             for index, (name, dtype) in enumerate(schema.items())
         }
         self._value = _object(members).cast(pl.Binary).alias("value")
@@ -42,11 +45,13 @@ class JsonEncoder:
         return values.with_columns(failed.alias(ERROR))
 
     def _of_many(self, rows: pl.DataFrame) -> pl.Expr:
-        """A large window's rows have the same bounds, which are then printed once."""
-        members = dict(self._members)
+        """A large window's rows have the same bounds, which are printed once. Most text needs no escapes."""
+        members: dict[str, _Pieces] = dict(self._members)
         for name, column in zip(self._names, rows, strict=True):
             if column.dtype == pl.Datetime and column.eq_missing(column.head(1)).all():
-                members[name] = pl.lit(rows.head(1).select(members[name]).item(), pl.String)
+                members[name] = rows.head(1).select(members[name]).row(0)
+            elif column.dtype == pl.String and not column.str.contains_any(_ESCAPED).fill_null(True).any():
+                members[name] = ('"', pl.col(column.name), '"')
         return _object(members).cast(pl.Binary).alias("value")
 
     def _text(self, value: pl.Expr, dtype: pl.DataType, *, nested: bool) -> pl.Expr:
@@ -70,7 +75,7 @@ class JsonEncoder:
             parts = value.struct.rename_fields([str(index) for index in range(len(dtype.fields))])
             text = _object(
                 {
-                    member.name: self._text(parts.struct.field(str(index)), member.dtype, nested=nested)  # type: ignore[arg-type]
+                    member.name: [self._text(parts.struct.field(str(index)), member.dtype, nested=nested)]  # type: ignore[arg-type]
                     for index, member in enumerate(dtype.fields)
                 }
             )
@@ -86,11 +91,19 @@ def _iso(second: pl.Expr) -> pl.Expr:
     return (printable * 1000).cast(pl.Datetime("ms")).dt.to_string('"%Y-%m-%dT%H:%M:%S.')
 
 
-def _object(members: Mapping[str, pl.Expr]) -> pl.Expr:
-    pieces: list[pl.Expr] = []
-    for name, text in members.items():
-        pieces += [pl.lit(f"{',' if pieces else '{'}{json.dumps(name, ensure_ascii=False)}:"), text]
-    return pl.concat_str(*pieces, pl.lit("}")) if pieces else pl.lit("{}")
+def _object(members: Mapping[str, _Pieces]) -> pl.Expr:
+    """Each expression costs a copy for every row, so neighbouring constants become one."""
+    joined: list[pl.Expr] = []
+    constant = "{"
+    for at, (name, pieces) in enumerate(members.items()):
+        constant += f"{',' if at else ''}{json.dumps(name, ensure_ascii=False)}:"
+        for piece in pieces:
+            if isinstance(piece, str):
+                constant += piece
+            else:
+                joined += [pl.lit(constant), pl.lit(None, pl.String) if piece is None else piece]
+                constant = ""
+    return pl.concat_str(*joined, pl.lit(constant + "}"))
 
 
 class TextKeyEncoder:

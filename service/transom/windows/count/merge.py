@@ -38,7 +38,7 @@ def _from_copies(algebra: Algebra, slices: pl.DataFrame, firsts: Indexes, counts
     numbers = pl.Series(_NUMBER, np.repeat(np.arange(len(counts)), counts)).set_sorted()
     copies = slices[spans(firsts, counts)].hstack([numbers])
     bounds = [pl.col(START).min(), pl.col(END).max()]
-    return algebra.merge(copies, [_NUMBER], bounds, keep_order=True)[slices.columns]
+    return algebra.merge(copies, [_NUMBER], bounds)[slices.columns]
 
 
 def _from_scans(algebra: Algebra, slices: pl.DataFrame, layout: SliceLayout) -> pl.DataFrame:

@@ -160,7 +160,7 @@ def _one_by_one(
 
 def _merged(algebra: Algebra, rows: pl.DataFrame, widths: Indexes) -> pl.DataFrame:
     owners = pl.Series(_OWNER, np.repeat(np.arange(len(widths)), widths)).set_sorted()
-    return algebra.merge(rows.hstack([owners]), [_OWNER], keep_order=True).drop(_OWNER)
+    return algebra.merge(rows.hstack([owners]), [_OWNER]).drop(_OWNER)
 
 
 def _prefixes(

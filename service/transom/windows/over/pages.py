@@ -64,7 +64,7 @@ class Pages:
         rows = tails[sealed].hstack([pl.Series(_OWNER, owners).set_sorted()])
         summaries = tails[firsts].with_columns(pl.col(SIZE) * self._page_rows)
         for algebra in self._algebras:
-            merged = algebra.merge(rows, [_OWNER], keep_order=True)
+            merged = algebra.merge(rows, [_OWNER])
             summaries = summaries.with_columns(merged.drop(_OWNER).get_columns())
         never = pl.lit(None, pl.Int64).alias(DUE)
         self._table.put(rows.with_columns(_names(summaries)[GROUP].gather(owners), never))

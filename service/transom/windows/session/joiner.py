@@ -43,7 +43,7 @@ class SessionJoiner:
         if len(heads) < stretches.height:
             numbers = np.repeat(np.arange(len(heads)), np.diff(heads, append=stretches.height))
             numbered = stretches.with_columns(pl.Series(_NUMBER, numbers).set_sorted())
-            merged = self._algebra.merge(numbered, [_NUMBER], joined_references(numbered), keep_order=True)
+            merged = self._algebra.merge(numbered, [_NUMBER], joined_references(numbered))
             last_ms = np.maximum.reduceat(last_ms, heads)
             sessions = stretches[[*_IDENTITY, TIME]][heads].hstack(
                 [pl.Series(LAST, last_ms), *merged.drop(_NUMBER)]
