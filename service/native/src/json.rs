@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use arrow_array::builder::{BooleanBuilder, Float64Builder, Int64Builder, StringViewBuilder};
-use jiter::{Jiter, Peek};
+use jiter::{Jiter, NumberInt, Peek};
 
 use crate::values::Values;
 
@@ -214,6 +214,7 @@ impl<'a> Record<'a> {
     fn value(&mut self, json: &mut Jiter, peek: Peek, place: Place) -> Option<()> {
         match place {
             Place::Field(field) => self.cells[field] = self.cell(json, peek, self.kinds[field])?,
+            Place::Skipped(_) if peek == Peek::String => json.known_bytes().ok().map(drop)?,
             Place::Skipped(depth) => skip(json, peek, depth)?,
         }
         Some(())
@@ -225,7 +226,11 @@ impl<'a> Record<'a> {
             (Kind::Text, Peek::String) => Some(self.text(json.known_str().ok()?)),
             (Kind::Bool, Peek::True | Peek::False) => Some(Cell::Bool(json.known_bool(peek).ok()?)),
             (Kind::Text | Kind::Bool, _) | (_, Peek::Array | Peek::Object) => None,
-            (Kind::Int, _) => written(json, peek)?.parse().ok().map(Cell::Int),
+            (Kind::Int, _) => match json.known_int(peek) {
+                Ok(NumberInt::Int(value)) => Some(Cell::Int(value)),
+                // The parser refuses 19 digits, and stays where it was.
+                Err(_) => written(json, peek)?.parse().ok().map(Cell::Int),
+            },
             (Kind::Float, _) => {
                 written(json, peek)?.parse().ok().filter(|it: &f64| it.is_finite()).map(Cell::Float)
             }
