@@ -2,6 +2,7 @@
 
 mod consumer;
 mod json;
+mod prefetch;
 mod rdkafka;
 mod records;
 mod values;

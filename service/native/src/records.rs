@@ -9,8 +9,12 @@ use arrow_array::builder::{BinaryViewBuilder, Int64Builder};
 use arrow_array::{ArrayRef, Int32Array, Int64Array};
 
 use crate::consumer::Client;
+use crate::prefetch::{AHEAD, prefetch};
 use crate::rdkafka::{Message, bytes, owned_text};
 use crate::values::{Span, Values};
+
+/// A message lies within a larger allocation of the client's, which is read when it is destroyed.
+const AROUND_BYTES: usize = 192;
 
 /// What the client reported in a record's place: its code and text, a topic, a partition and an offset.
 pub type Failure = (i32, String, String, i32, i64);
@@ -54,7 +58,13 @@ impl Messages {
 
 impl Drop for Messages {
     fn drop(&mut self) {
-        for &message in &self.pointers {
+        for (row, &message) in self.pointers.iter().enumerate() {
+            if let Some(coming) = self.pointers.get(row + AHEAD) {
+                prefetch(
+                    coming.cast::<u8>().wrapping_sub(AROUND_BYTES),
+                    2 * AROUND_BYTES + size_of::<Message>(),
+                );
+            }
             // SAFETY: whatever points into them holds them.
             unsafe { (self.client.api.message_destroy)(message) };
         }
@@ -112,7 +122,10 @@ impl RecordsBuilder {
             false => unsafe { owned_text((api.topic_name)(message.topic)) },
         };
         let mut last = (null_mut(), 0);
-        for &pointer in messages {
+        for (at, &pointer) in messages.iter().enumerate() {
+            if let Some(&coming) = messages.get(at + AHEAD) {
+                prefetch(unsafe { (*coming).key }, 1);
+            }
             let message = unsafe { &*pointer };
             if message.err != 0 {
                 let text = unsafe { owned_text((api.message_errstr)(message)) };

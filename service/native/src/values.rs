@@ -3,7 +3,11 @@
 use std::ptr::null;
 use std::sync::Arc;
 
+use crate::prefetch::{AHEAD, prefetch};
 use crate::rdkafka::bytes;
+
+/// The CPU fetches the rest of a long value by itself.
+const FIRST_BYTES: usize = 128;
 
 /// A start, which is null for a null, and a length.
 pub type Span = (*const u8, usize);
@@ -34,8 +38,13 @@ impl Values {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Option<&[u8]>> {
-        // SAFETY: we hold the owner.
-        self.spans.iter().map(|&(start, len)| unsafe { bytes(start, len) })
+        self.spans.iter().enumerate().map(|(row, &(start, len))| {
+            if let Some(&(coming, _)) = self.spans.get(row + AHEAD) {
+                prefetch(coming, FIRST_BYTES);
+            }
+            // SAFETY: we hold the owner.
+            unsafe { bytes(start, len) }
+        })
     }
 
     /// None if there is no such row.
