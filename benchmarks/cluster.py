@@ -137,9 +137,13 @@ class Cluster:
 
 
 def committed(onlooker: Consumer, topic: str, partitions: int) -> tuple[int, ...]:
-    return _offsets(
-        onlooker.committed([TopicPartition(topic, index) for index in range(partitions)], _TIMEOUT_S)
-    )
+    asked = [TopicPartition(topic, index) for index in range(partitions)]
+    deadline = time.monotonic() + _TIMEOUT_S
+    while time.monotonic() < deadline:
+        with suppress(KafkaException):  # Raised until a new broker has loaded the group's coordinator.
+            return _offsets(onlooker.committed(asked, _TIMEOUT_S))
+        time.sleep(0.1)
+    return _offsets(onlooker.committed(asked, _TIMEOUT_S))
 
 
 def _offsets(answers: list[TopicPartition]) -> tuple[int, ...]:
