@@ -4,7 +4,7 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import Final
 
-from transom.columns import MAX_TIME_MS, MIN_TIME_MS
+from transom.columns import MAX_TIME_MS, MIN_TIME_MS, MIN_WATERMARK
 from transom.context import RuntimeContext, elapsed
 from transom.tasks.task import Task
 
@@ -56,15 +56,17 @@ class Pacer:
         windowed = [task for task in tasks if task.info.has_windows]
         if self._next_end is None or self._inherits or self.has_updates or not windowed:
             return False
-        highest = max(it.metadata.watermark for it in windowed)
+        # A merge task hears of these watermarks only after a commit.
+        senders = (it.metadata.watermark for it in tasks if not it.info.has_windows and not it.idle)
+        coming = min(senders, default=MIN_WATERMARK)
+        marks = [(it.fallback.emit_watermark, max(it.metadata.watermark, coming)) for it in windowed]
+        highest = max(mark for _, mark in marks)
         if self._seen is not None and now_ms > self._seen[0] and self._seen[1] > MIN_TIME_MS:
             self._speed = max((highest - self._seen[1]) / (now_ms - self._seen[0]), self._speed * _DECAY, 1)
         self._seen = now_ms, highest
         ahead_ms = int(self._speed * self._ahead_ms)
         # A window has not closed until its commit.
-        return not any(
-            self._crosses(it.fallback.emit_watermark, it.metadata.watermark + ahead_ms) for it in windowed
-        )
+        return not any(self._crosses(committed, mark + ahead_ms) for committed, mark in marks)
 
     def is_about_to_close(self, tasks: Collection[Task], now_ms: int) -> bool:
         """Only for a moment before each window's end, since event time may stand still."""

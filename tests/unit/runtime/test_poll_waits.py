@@ -13,9 +13,10 @@ TUNING = replace(AT_ONCE, poll_wait_s=0.04, relaxed_wait_s=0.04, commit_quiet_ms
 class Watched:
     """A pipeline on a clock of its own, whose turns give how long their poll would wait."""
 
-    def __init__(self, window, monkeypatch, partitions=1, **tuning):
+    def __init__(self, window, monkeypatch, partitions=1, group_by="key", **tuning):
         pipeline = {
-            "input": {"topics": ["in"], "time": {"field": "ts", "unit": "ms"}},
+            "input": {"topics": ["in"], "time": {"field": "ts", "unit": "ms"}, "fields": {"g": "int"}},
+            "group_by": [group_by],
             "window": window,
             "watermark": {"delay": "1s"},
             "aggregates": {"n": "count(*)"},
@@ -105,6 +106,17 @@ def test_polls_relax_only_once_a_closed_window_is_committed(last_ms, expected_s,
     watched.turn(61_000)
 
     assert (next_s, watched.turn(61_000)) == (expected_s, 0.2)
+
+
+def test_polls_do_not_relax_near_a_windows_end_while_the_exchange_lags(monkeypatch):
+    watched = Watched({"type": "tumbling", "size": "1m"}, monkeypatch, group_by="g", relaxed_wait_s=0.2)
+    waits_s = {}
+    for time_ms in range(50_000, 61_000, 100):
+        watched.now_ms += 100
+        waits_s[time_ms] = watched.turn(time_ms)
+
+    assert {waits_s[it] for it in range(55_000, 60_400, 100)} == {0.2}
+    assert {waits_s[it] for it in range(60_500, 61_000, 100)} == {0.04}
 
 
 def test_under_a_backlog_at_most_one_poll_is_short(monkeypatch):
