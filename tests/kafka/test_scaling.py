@@ -1,7 +1,11 @@
 """Workers come and go, and the rows stay those of one undisturbed worker."""
 
 import copy
+import os
+import subprocess
+import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -23,6 +27,17 @@ def assert_regrouped(rig, topic, events):
     expected = Counter((value["v"], T0 + (value["ts"] - T0) // 10_000 * 10_000) for _, _, value in events)
     rows = rig.rows(len(expected), topic)
     assert sorted(((it["v"], it["window_start"]), it["n"]) for it in rows) == sorted(expected.items())
+
+
+def test_a_member_that_closes_in_a_rebalance_does_not_hang(rig):
+    """It takes a race, so there are many. A hang would hold the GIL, so they have a process of their own."""
+    rig.create(2)
+    arguments = [Path(__file__).with_name("closing.py"), rig.client["bootstrap.servers"], rig.input, "100"]
+    for _ in range(2):
+        done = subprocess.run(
+            [sys.executable, *arguments], env=os.environ | {"TRANSOM_NATIVE": "off"}, timeout=100, check=False
+        )
+        assert done.returncode == 0
 
 
 @pytest.mark.parametrize("protocol", ["classic", "consumer"])

@@ -17,6 +17,7 @@ from transom.kafka.confluent.settings import ClientKind, queue_bytes
 from transom.kafka.interface import ConsumerRecord, PollResult, Reader, TopicPartition
 
 _SEEK_TRIES = 10
+_LEAVE_S = 0.2  # far longer than it takes to leave a group
 _PIECES = 4  # the fewest in a full poll
 # The client recovers from these by itself, and a lost assignment comes through its callback.
 _PASSING = (KafkaError._MAX_POLL_EXCEEDED, KafkaError._TRANSPORT, KafkaError._ALL_BROKERS_DOWN)
@@ -50,6 +51,7 @@ class ConfluentConsumer:
         )  # the client says so once, and never fetches these again
         self._failed_seeks = 0
         self._member_id: str | None = None
+        self._closing = self._called_in_close = False
         self._consumer.subscribe(
             list(topics), on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost
         )
@@ -60,6 +62,9 @@ class ConfluentConsumer:
 
     # The callbacks only take notes: one that raised would lose the records collected so far.
     def _assigned(self, consumer: Any, partitions: list[ck.TopicPartition]) -> None:
+        if self._closing:
+            self._callback_in_close()
+            return
         # A task's offset comes from its changelog; until then the partition is paused at 0. It must never
         # be at a logical offset such as the end: librdkafka repeats that look-up when its reply comes after
         # a seek, and so jumps over records.
@@ -73,6 +78,9 @@ class ConfluentConsumer:
         self._polled.rebalanced = True
 
     def _revoked(self, _consumer: Any, partitions: list[ck.TopicPartition]) -> None:
+        if self._closing:
+            self._callback_in_close()
+            return
         self._polled.assigned -= _tps(partitions)
         self._polled.revoked |= _tps(partitions)
         self._polled.rebalanced = True
@@ -159,7 +167,18 @@ class ConfluentConsumer:
     def pause(self, tps: Collection[TopicPartition]) -> None:
         self._consumer.pause([ck.TopicPartition(*tp) for tp in tps])
 
+    def _callback_in_close(self) -> None:
+        """A close in a rebalance has two callbacks, and the client's answer to the first one ends its group.
+
+        A request that reaches librdkafka just as that ends is dropped, and its caller waits for ever with
+        the GIL held. So we make none here, and hold back the second answer until the group has long gone.
+        """
+        if self._called_in_close:
+            time.sleep(_LEAVE_S)
+        self._called_in_close = True
+
     def close(self) -> None:
+        self._closing = True
         with suppress(KafkaException):  # the group times us out anyway
             self._consumer.close()
 
