@@ -31,6 +31,9 @@ from transom.windows.sliced.partials import (
     with_arrays,
 )
 
+_MANY_ROWS = 5000
+_FEW_REPEATS = 8  # at most one row in so many
+
 
 @dataclass(frozen=True)
 class Closed:
@@ -155,7 +158,15 @@ class WindowEmitter:
         return untangle(due, self.algebra, same_ends=self.assigner.same_ends)
 
     def _totals(self, closing: list[pl.DataFrame]) -> pl.DataFrame:
-        return self.algebra.merge(_joined(closing), [*OWNER, FIRST])
+        rows, keys = _joined(closing), [*OWNER, FIRST]
+        if self.algebra.fixed_size and rows.height >= _MANY_ROWS:
+            # In a large window most groups are down to one row, and to find the others is far quicker.
+            hashes = only(rows, keys).hash_rows()
+            ordered = np.sort(hashes.to_numpy())
+            if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]) * _FEW_REPEATS < rows.height:
+                shared = hashes.is_in(pl.Series(repeated).implode())
+                return _joined([self.algebra.merge(rows.filter(shared), keys), rows.filter(~shared)])
+        return self.algebra.merge(rows, keys)
 
     def _reach(self, rows: pl.DataFrame) -> Ints:
         """The last window that has a result because of each row."""
