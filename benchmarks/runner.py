@@ -3,8 +3,8 @@
 import signal
 import sys
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -58,31 +58,50 @@ class Runner:
     cap_s: float
 
     def run(self, workload: Workload, engines: Sequence[str]) -> None:
-        """Transom's variants take turns, so that the machine's changing speed strikes them alike."""
-        whole, runs = Stage(self.cluster, workload), self.runs or (1 if workload.long else _RUNS)
-        ours = [name for name in engines if name.startswith("transom")]
+        """Transom's variants take turns, and in a restore the peers with them."""
+        whole = Stage(self.cluster, workload)
+        stages = dict.fromkeys(engines, whole)
         for name in engines:
             self.results.forget(workload.name, name)
             self.results.set_ups[name] = ENGINES[name].set_up
-        turns = [(name, 1) for name in ours * runs] + [(name, runs) for name in engines if name not in ours]
-        for name, count in turns:
-            share = workload.shares.get(name)
-            stage = Stage(self.cluster, workload.scaled(share)) if share else whole
-            try:
-                self._run_engine(stage, name, count)
-            except (RunError, UserError, KafkaException) as error:
-                self._record(Run(workload.name, name, error=str(error)))
+            if share := workload.shares.get(name):
+                stages[name] = Stage(self.cluster, workload.scaled(share))
+        in_turn = [name for name in engines if name.startswith("transom") or workload.scenario == "restore"]
+        for names in (in_turn, *([name] for name in engines if name not in in_turn)):
+            self._take_turns({name: stages[name] for name in names}, 1 if workload.long else _RUNS)
 
-    def _run_engine(self, stage: Stage, name: str, runs: int) -> None:
-        workload = stage.workload
-        measure, limits = SCENARIOS[workload.scenario], self._limits(workload, name)
-        with closing(ENGINES[name]()) as engine:
-            if engine.needs_warm_up and workload.scenario == "restore":
-                measure(stage, engine, limits)
-            elif engine.needs_warm_up:
-                throughput.warm_up(stage, engine, _WARM_UP_CPU_S * min(self.results.scale, 1))
-            for _ in range(runs):
-                self._record(Run(workload.name, name, measure(stage, engine, limits)))
+    def _take_turns(self, stages: Mapping[str, Stage], runs: int) -> None:
+        """So that the machine's changing speed strikes them alike, and all find the broker as warm."""
+        with ExitStack() as cleanup:
+            ready: dict[str, Engine] = {}
+            for name, stage in stages.items():
+                with self._noting_failure(stage.workload, name):
+                    engine = cleanup.enter_context(closing(ENGINES[name]()))
+                    if engine.needs_warm_up:
+                        self._warm_up(stage, name, engine)
+                    ready[name] = engine
+            for _ in range(self.runs or runs):
+                for name in list(ready):
+                    engine, stage = ready.pop(name), stages[name]  # one that fails has no further turn
+                    with self._noting_failure(stage.workload, name):
+                        self._record(Run(stage.workload.name, name, self._measure(stage, name, engine)))
+                        ready[name] = engine
+
+    def _warm_up(self, stage: Stage, name: str, engine: Engine) -> None:
+        if stage.workload.scenario == "restore":
+            self._measure(stage, name, engine)
+        else:
+            throughput.warm_up(stage, engine, _WARM_UP_CPU_S * min(self.results.scale, 1))
+
+    def _measure(self, stage: Stage, name: str, engine: Engine) -> dict[str, float]:
+        return SCENARIOS[stage.workload.scenario](stage, engine, self._limits(stage.workload, name))
+
+    @contextmanager
+    def _noting_failure(self, workload: Workload, name: str) -> Iterator[None]:
+        try:
+            yield
+        except (RunError, UserError, KafkaException) as error:
+            self._record(Run(workload.name, name, error=str(error)))
 
     def _limits(self, workload: Workload, name: str) -> Limits:
         # The feed also runs before and after the measured time.
