@@ -1,6 +1,6 @@
 //! A consumer outside any group.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
 use std::sync::{Arc, Mutex};
@@ -100,10 +100,20 @@ impl Consumer {
 
     /// Fetch these partitions too, from these offsets.
     pub fn assign(&mut self, partitions: &[(String, i32, i64)]) -> Result<(), String> {
-        self.change(
-            self.client.api.incremental_assign,
-            partitions.iter().map(|it| (it.0.as_str(), it.1, it.2)),
-        )
+        let names: HashSet<_> = partitions.iter().map(|it| c_text(&it.0)).collect::<Result<_, _>>()?;
+        let Client { api, handle, .. } = &*self.client;
+        // For a topic that only an assignment names, a connected client takes up to a second to ask for
+        // the leaders. For one that is opened, it asks at once.
+        // SAFETY: the name is copied.
+        let open = |name: &CString| unsafe { (api.topic_new)(*handle, name.as_ptr(), null_mut()) };
+        let topics: Vec<_> = names.iter().map(open).filter(|topic| !topic.is_null()).collect();
+        let outcome =
+            self.change(api.incremental_assign, partitions.iter().map(|it| (it.0.as_str(), it.1, it.2)));
+        for topic in topics {
+            // SAFETY: it was opened above, and the assignment has a reference of its own.
+            unsafe { (api.topic_destroy)(topic) };
+        }
+        outcome
     }
 
     /// What was fetched for these partitions is never handed out.
@@ -115,7 +125,7 @@ impl Consumer {
     }
 
     fn change<'a>(
-        &mut self,
+        &self,
         call: unsafe extern "C" fn(Handle, Handle) -> Handle,
         partitions: impl Iterator<Item = (&'a str, i32, i64)>,
     ) -> Result<(), String> {

@@ -76,6 +76,8 @@ functions! {
     message_timestamp(*const Message, *mut c_int) -> i64;
     message_headers(*const Message, *mut Handle) -> c_int;
     header_get_all(Handle, usize, *mut *const c_char, *mut *const u8, *mut usize) -> c_int;
+    topic_new(Handle, *const c_char, Handle) -> Handle;
+    topic_destroy(Handle);
     topic_name(Handle) -> *const c_char;
 }
 
