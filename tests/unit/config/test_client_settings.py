@@ -48,6 +48,20 @@ def test_a_default_gives_way_to_the_setting_that_it_clashes_with(name, value, ki
     assert client_settings(ClientKind[kind], accepted({name: value}))[default] == becomes
 
 
+@pytest.mark.parametrize(
+    ("client", "shares", "backoff_ms"),
+    [
+        ({}, 1, 40),
+        ({}, 2, 10),
+        ({"queued.max.messages.kbytes": 1024}, 1, 10),
+        ({"queued.min.messages": 1000}, 1, 10),
+    ],
+)
+def test_only_a_queue_of_the_default_size_waits_long_for_its_next_fetch(client, shares, backoff_ms):
+    settings = client_settings(ClientKind.CONSUMER, accepted(client), shares)
+    assert settings["fetch.queue.backoff.ms"] == backoff_ms
+
+
 def test_what_transom_sets_itself_may_be_written_out():
     agreed = {"acks": "all", "enable.idempotence": True, "isolation.level": "read_committed"}
     agreed |= {"enable.auto.commit": False, "partition.assignment.strategy": "cooperative-sticky"}

@@ -17,7 +17,7 @@ from transom.kafka.confluent.settings import ClientKind, queue_bytes
 from transom.kafka.interface import ConsumerRecord, PollResult, Reader, TopicPartition
 
 _SEEK_TRIES = 10
-_LEAVE_S = 0.2  # far longer than it takes to leave a group
+_LEAVE_S = 0.2  # far longer than a healthy coordinator takes to answer LeaveGroup
 _PIECES = 4  # the fewest in a full poll
 # The client recovers from these by itself, and a lost assignment comes through its callback.
 _PASSING = (KafkaError._MAX_POLL_EXCEEDED, KafkaError._TRANSPORT, KafkaError._ALL_BROKERS_DOWN)
@@ -172,6 +172,7 @@ class ConfluentConsumer:
 
         A request that reaches librdkafka just as that ends is dropped, and its caller waits for ever with
         the GIL held. So we make none here, and hold back the second answer until the group has long gone.
+        The race remains where leaving takes just that long.
         """
         if self._called_in_close:
             time.sleep(_LEAVE_S)

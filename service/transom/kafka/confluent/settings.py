@@ -77,8 +77,10 @@ def client_settings(kind: ClientKind, client: Mapping[str, str], shares: int = 1
     match kind:
         case ClientKind.CONSUMER:
             defaults = _fetching(given, shares) | _input(given) | _membership(user, given, shares)
-            # A fetch that starts while Python empties a full queue contends with it for malloc's lock.
-            defaults["fetch.queue.backoff.ms"] = max(40 // shares, 10)
+            # A fetch that starts while Python empties the queue contends with it for malloc's lock.
+            # A smaller queue than the default would run dry in this time.
+            if shares == 1 and given.keys().isdisjoint((_QUEUE_KBYTES, "queued.min.messages")):
+                defaults["fetch.queue.backoff.ms"] = 40
             fixed = _COMMITTED_ONLY
         case ClientKind.NATIVE_READER:
             defaults, fixed = _fetching(given, shares) | _input(given) | _polling(given), _COMMITTED_ONLY
