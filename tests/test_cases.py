@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from transom.native import NativeValues
 from transom.plan import load
+from transom.records import Batch
 from transom.testing.case_file import read_cases
 from transom.testing.cases import run_case
 
@@ -29,11 +31,24 @@ def assert_all_pass(paths):
     assert not told, "\n".join(told)
 
 
+@pytest.fixture(params=["python", "native"])
+def each_reader(request, monkeypatch):
+    """Cases run on a Kafka in memory, which here hands over its values as the native reader does."""
+    if request.param == "native":
+        packed = request.getfixturevalue("native").Values
+        monkeypatch.setattr(
+            "transom.kafka.memory.clients.Batch",
+            lambda frame, values, headers: Batch(frame, NativeValues(packed(values)), headers),
+        )
+
+
+@pytest.mark.usefixtures("each_reader")
 @pytest.mark.parametrize("path", OWN, ids=named)
 def test_the_projects_own_cases_pass(path):
     assert_all_pass([path])
 
 
+@pytest.mark.usefixtures("each_reader")
 @pytest.mark.skipif(not os.environ.get("TRANSOM_TEST_DATA"), reason="TRANSOM_TEST_DATA is not set")
 def test_the_cases_given_from_outside_pass():
     assert_all_pass(sorted(Path(os.environ["TRANSOM_TEST_DATA"]).glob("cases/*.yaml")))
